@@ -1,7 +1,7 @@
 # Only the mailbox uses libuv, so those who use it link libuv, and topology/ does not.
 base_lib = static_library(
   'base',
-  files('arena.c', 'buf.c', 'clock.c', 'error.c', 'log.c', 'mailbox.c', 'map.c', 'text.c'),
+  files('arena.c', 'buf.c', 'clock.c', 'error.c', 'file.c', 'log.c', 'mailbox.c', 'map.c', 'text.c'),
   include_directories: root_include,
   dependencies: uv_dep.partial_dependency(compile_args: true, includes: true),
 )

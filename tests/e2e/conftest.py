@@ -1,0 +1,40 @@
+"""Fixtures for every end-to-end test. TOPOD_TEST_BUILD names the build folder under test."""
+
+import contextlib
+import itertools
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.daemon import Daemon  # noqa: E402
+
+
+@pytest.fixture
+def new_daemon(tmp_path):
+    """Makes daemons that are not started yet, and stops them after the test."""
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+
+        def new(*flags, **options):
+            made = Daemon(tmp_path / f"topod-{next(numbers)}", *flags, **options)
+            stack.callback(made.close)
+            return made
+
+        yield new
+
+
+@pytest.fixture
+def start_daemon(new_daemon):
+    """`start_daemon("--keep-revisions", 3)`"""
+    return lambda *flags, **options: new_daemon(*flags, **options).start()
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon()
+
+
+@pytest.fixture
+def client(daemon):
+    return daemon.connect()
