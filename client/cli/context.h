@@ -1,0 +1,71 @@
+/* What a command runs in: its parsed command line, an arena, and the way to fail.
+ *
+ * topoctl is short-lived. What a command allocates lives in the arena until it returns, and running
+ * out of memory ends the program with a message.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "base/buf.h"
+#include "base/error.h"
+#include "client/cli/command.h"
+
+enum {
+    CLI_EXIT_FAILURE = 1,
+    CLI_EXIT_USAGE = 2,
+};
+
+typedef enum {
+    CLI_FORMAT_TABLE,
+    CLI_FORMAT_JSON,
+    CLI_FORMAT_YAML,
+    CLI_FORMAT_OWN, /* the command's own `format` */
+} cli_format;
+
+/* One option as it was given. */
+typedef struct {
+    const cli_option *option;
+    char *text;
+    uint64_t number; /* for the kinds that are numbers */
+} cli_setting;
+
+struct cli_context {
+    const cli_command *command;
+    char **args; /* the words that are not options; NULL past the last */
+    size_t arg_count;
+    char **program; /* the words after "--", for a command that runs one; ends with NULL */
+    cli_setting *settings;
+    size_t setting_count;
+    cli_format format;
+
+    topo_arena arena;
+    struct topod_client *client; /* see cli_client() */
+    /* Why the command failed. An empty message means that it has told the user itself. */
+    topo_error error;
+    int exit_code; /* if not 0, used in place of 0 or 1 */
+};
+
+/* Options, by their `name`. Asking for one that the command lacks finds nothing. */
+bool cli_given(const cli_context *cli, const char *name);
+char *cli_text(const cli_context *cli, const char *name); /* NULL if not given */
+uint64_t cli_number(const cli_context *cli, const char *name, uint64_t otherwise);
+char **cli_list(cli_context *cli, const char *name, size_t *count);
+
+/* For `return cli_fail(cli, ...)`: exit 1. And for wrong usage: exit 2, and a pointer to --help. */
+#define cli_fail(cli, ...) topo_fail(&(cli)->error, TOPO_INVALID_ARGUMENT, __VA_ARGS__)
+#define cli_fail_usage(cli, ...) ((cli)->exit_code = CLI_EXIT_USAGE, cli_fail(cli, __VA_ARGS__))
+
+/* Returns `pointer`, or ends the program if an allocation left it NULL. */
+void *cli_need(void *pointer) __attribute__((returns_nonnull));
+
+/* These allocate in the arena, and never return NULL. Arrays are zeroed. */
+#define CLI_NEW(cli, type, count) ((type *)cli_need(TOPO_ARENA_NEW(&(cli)->arena, type, count)))
+#define cli_sprintf(cli, ...) ((char *)cli_need(topo_arena_printf(&(cli)->arena, __VA_ARGS__)))
+
+/* Moves the text of `buf` into the arena, and leaves `buf` empty. */
+char *cli_keep(cli_context *cli, topo_buf *buf);
+
+/* Cuts "a,b" at each `separator`, dropping the spaces around each piece. "" has no pieces. */
+char **cli_split(cli_context *cli, const char *text, char separator, size_t *count);

@@ -1,0 +1,5 @@
+#include "client/cli/command.h"
+
+static const cli_command *const commands[] = {NULL};
+
+const cli_group cli_host_commands = {"Hosts", commands};

@@ -1,0 +1,24 @@
+/* Talking to the daemon that the global options name. */
+#pragma once
+
+#include "client/cli/context.h"
+#include "topod/v1/topology_service.pb-c.h"
+
+/* --rank and --device; --revision. Read the latter with cli_number(cli, "revision", 0). */
+extern const cli_option cli_who_options[];
+extern const cli_option cli_revision_options[];
+
+/* The worker that --rank or --device names. If neither is given, `*out` is NULL, which is wrong
+ * usage if one is `required`. */
+TOPO_MUST_USE bool cli_who(cli_context *cli, bool required, Topod__V1__Worker **out);
+
+/* The client for --server, with the TLS options, the token and --timeout. It is opened on first
+ * use and closed by main. NULL on failure. */
+TOPO_MUST_USE struct topod_client *cli_client(cli_context *cli);
+
+/* Calls the unary method that takes this type of request, and returns its reply in the arena, with
+ * pages joined. NULL on failure. */
+TOPO_MUST_USE void *cli_call(cli_context *cli, ProtobufCMessage *request);
+
+/* GetJob. `revision` 0 is the newest. NULL on failure. */
+TOPO_MUST_USE Topod__V1__Job *cli_get_job(cli_context *cli, char *name, uint64_t revision);
