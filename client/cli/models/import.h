@@ -5,36 +5,22 @@
  */
 #pragma once
 
-#include <stdint.h>
-
-#include "base/arena.h"
-#include "base/buf.h"
-#include "base/error.h"
+#include "client/cli/context.h"
 #include "topod/v1/job.pb-c.h"
 
-/* What the user gave. NULL or 0 for a flag that is absent. */
-typedef struct {
-    const char *model;
-    const char *onnx;
-    const char *configuration;
-    const char *hostfile;
-    const char *topology_conf;
-    uint32_t devices_per_host;
-    bool has_sizes; /* a size or mesh flag; without one, --onnx sizes the job itself */
-} cli_imports;
-
-/* All zeros is an empty list. The array and the texts lie in the importer's arena. */
+/* All zeros is an empty list. The array and the texts lie in the context's arena. */
 typedef struct {
     char **texts;
     size_t count;
 } cli_warnings;
 
-/* Reads the files into `spec`, after every other flag has been applied to it. What it adds lies in
- * `arena`. --topology-conf places and reorders the spec's hosts or, if it has none, supplies them.
- */
-TOPO_MUST_USE bool cli_import(const cli_imports *imports, Topod__V1__JobSpec *spec,
-                              topo_arena *arena, cli_warnings *warnings, topo_error *error);
+void cli_warnings_add(cli_context *cli, cli_warnings *warnings, const char *format, ...)
+    TOPO_PRINTF(3, 4);
+
+/* Reads the files that the options name into `spec`, after every other flag has been applied to
+ * it. --topology-conf places and reorders the spec's hosts or, if it has none, supplies them. */
+TOPO_MUST_USE bool cli_import(cli_context *cli, Topod__V1__JobSpec *spec, cli_warnings *warnings);
 
 /* For an update that changes the layout and gives no --model: fails, asking for it, if the spec's
  * model was imported with another layout's vocabulary padding. */
-TOPO_MUST_USE bool cli_model_suits_layout(const Topod__V1__JobSpec *spec, topo_error *error);
+TOPO_MUST_USE bool cli_model_suits_layout(cli_context *cli, const Topod__V1__JobSpec *spec);
