@@ -1,0 +1,86 @@
+/* Membership: which hosts are present, which ranks they have, and the run that they share.
+ *
+ *   Join streams --> sessions --> presence records --> store --> feed --> roster
+ *                        ^                                                  |
+ *                        '-- replies <-- feed <-- store <-- decisions <-----'
+ *
+ * Every replica sees the same roster and may take any decision. Each is a compare-and-swap, so one
+ * of them wins. A daemon on SQLite is the only replica, and runs the same path.
+ *
+ * This header is what the rest of the daemon calls: on the coordinator, unless it says otherwise.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buf.h"
+#include "server/store/store.h"
+#include "topod/store/v1/records.pb-c.h"
+#include "topod/v1/membership_service.pb-c.h"
+
+typedef struct srv_core srv_core;
+typedef struct srv_membership srv_membership;
+
+typedef struct {
+    uint64_t host_timeout_ms; /* a host that is silent for so long is lost */
+    uint64_t grace_period_ms; /* a lost host that returns within this has its ranks back */
+} srv_membership_options;
+
+#define SRV_MEMBERSHIP_DEFAULTS                                                                    \
+    ((srv_membership_options){.host_timeout_ms = 15000, .grace_period_ms = 30000})
+
+/* Call it before the store's first batch, and before the worker loops serve. */
+TOPO_MUST_USE srv_membership *
+srv_membership_new(srv_core *core, const srv_membership_options *options, topo_error *error);
+
+/* Ends every Join and Watch with UNAVAILABLE, refuses new ones, and decides nothing further. */
+void srv_membership_drain(srv_membership *membership);
+
+/* Once the store has closed and the worker loops have stopped. The coordinator's loop must run
+ * once more, to close a timer. */
+void srv_membership_free(srv_membership *membership);
+
+/* Takes every batch, after the registry has. Keys other than its own are ignored. */
+TOPO_MUST_USE bool srv_membership_feed(srv_membership *membership, const store_batch *batch,
+                                       topo_error *error);
+
+void srv_membership_store_health(srv_membership *membership, const store_health *health);
+
+/* The registry has a new newest snapshot of `job`, or the job is deleted. For each job at start-up
+ * too. */
+void srv_membership_job_changed(srv_membership *membership, const char *job);
+
+/* The key of a job's run record is this and its name. Deleting the job deletes it too. */
+#define SRV_RUN_PREFIX "run/"
+
+/* If a change to `job` would disturb hosts, on any replica, appends what they are ("3 hosts are
+ * present (gpu[01-03]), running revision 4") and returns true. */
+bool srv_membership_describe_present(srv_membership *membership, const char *job, topo_buf *out);
+
+/* The revision that the job's run in progress is pinned to, which must be kept; or 0. */
+uint64_t srv_membership_running_revision(srv_membership *membership, const char *job);
+
+/* The assignment for a new revision with `spec`, which is valid and has `rank_count` ranks, after
+ * one with `old_spec` and `old_assignment` (NULL: it has none). Hosts stay in place where they can,
+ * and replaced ones stay replaced. `*out` is NULL if the spec says it all; otherwise it lies in
+ * `arena` and may point into the arguments. Any thread may call it. */
+TOPO_MUST_USE bool srv_assignment_carry(const Topod__V1__JobSpec *old_spec,
+                                        const Topod__Store__V1__Assignment *old_assignment,
+                                        const Topod__V1__JobSpec *spec, uint32_t rank_count,
+                                        topo_arena *arena, Topod__Store__V1__Assignment **out,
+                                        topo_error *error);
+
+/* A job's hosts, as GetStatus counts them. */
+typedef struct {
+    uint32_t present, missing, unknown, done, spare;
+    bool ready;
+    uint32_t restart_count;
+} srv_host_counts;
+
+/* All zeros for an unknown job. */
+srv_host_counts srv_membership_counts(srv_membership *membership, const char *job);
+
+/* What GetStatus answers, wholly in `arena`. */
+TOPO_MUST_USE Topod__V1__GetStatusResponse *srv_membership_status(srv_membership *membership,
+                                                                  const char *job,
+                                                                  topo_arena *arena,
+                                                                  topo_error *error);
