@@ -1,7 +1,6 @@
 #include "base/mailbox.h"
 
-/* Returns whether there was anything to deliver. */
-static bool deliver_batch(topo_mailbox *mailbox) {
+bool topo_mailbox_deliver(topo_mailbox *mailbox) {
     topo_list batch;
     topo_list_init(&batch);
     uv_mutex_lock(&mailbox->lock);
@@ -17,7 +16,7 @@ static bool deliver_batch(topo_mailbox *mailbox) {
 }
 
 static void on_wake(uv_async_t *wake) {
-    deliver_batch(TOPO_CONTAINER_OF(wake, topo_mailbox, wake));
+    topo_mailbox_deliver(TOPO_CONTAINER_OF(wake, topo_mailbox, wake));
 }
 
 static void on_closed(uv_handle_t *wake) {
@@ -49,7 +48,7 @@ void topo_mailbox_post(topo_mailbox *mailbox, topo_letter *letter, topo_letter_f
 }
 
 void topo_mailbox_close(topo_mailbox *mailbox) {
-    while (deliver_batch(mailbox))
+    while (topo_mailbox_deliver(mailbox))
         continue;
     uv_close((uv_handle_t *)&mailbox->wake, on_closed);
 }

@@ -32,6 +32,10 @@ TOPO_MUST_USE bool topo_mailbox_init(topo_mailbox *mailbox, uv_loop_t *loop, top
 /* From any thread. The letter is the mailbox's until `deliver` is called. */
 void topo_mailbox_post(topo_mailbox *mailbox, topo_letter *letter, topo_letter_fn deliver);
 
+/* On the loop's thread: delivers what is there now, and returns whether there was anything. A
+ * running loop does this by itself. */
+bool topo_mailbox_deliver(topo_mailbox *mailbox);
+
 /* On the loop's thread, once no other thread will post: delivers what is left and closes. The
  * memory must last until the loop has run its close callbacks. */
 void topo_mailbox_close(topo_mailbox *mailbox);

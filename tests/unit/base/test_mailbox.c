@@ -1,0 +1,60 @@
+#include "base/mailbox.h"
+#include "tests/unit/test.h"
+
+enum {
+    SENDERS = 4,
+    LETTERS = 5000
+};
+
+typedef struct sender sender;
+
+typedef struct {
+    topo_letter letter;
+    sender *from;
+} note;
+
+struct sender {
+    uv_thread_t thread;
+    note notes[LETTERS];
+    size_t received;
+};
+
+static topo_mailbox mailbox;
+static size_t outstanding = (size_t)SENDERS * LETTERS;
+
+static void receive(topo_letter *letter) {
+    note *got = TOPO_CONTAINER_OF(letter, note, letter);
+    assert_ptr_equal(got, &got->from->notes[got->from->received++]);
+    if (--outstanding == 0)
+        topo_mailbox_close(&mailbox);
+}
+
+static void send_all(void *arg) {
+    sender *self = arg;
+    for (size_t i = 0; i < LETTERS; i++) {
+        self->notes[i].from = self;
+        topo_mailbox_post(&mailbox, &self->notes[i].letter, receive);
+    }
+}
+
+TEST(each_senders_letters_arrive_once_and_in_order) {
+    static sender senders[SENDERS];
+    uv_loop_t loop;
+    assert_int_equal(uv_loop_init(&loop), 0);
+    assert_true(topo_mailbox_init(&mailbox, &loop, NULL));
+    for (size_t i = 0; i < SENDERS; i++)
+        assert_int_equal(uv_thread_create(&senders[i].thread, send_all, &senders[i]), 0);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    for (size_t i = 0; i < SENDERS; i++) {
+        uv_thread_join(&senders[i].thread);
+        assert_int_equal(senders[i].received, LETTERS);
+    }
+    assert_int_equal(uv_loop_close(&loop), 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_senders_letters_arrive_once_and_in_order),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
