@@ -1,0 +1,33 @@
+/* A unary call that the coordinator answers. It owns all that it points to, so its handler may take
+ * as long as it needs, whatever becomes of the call. */
+#pragma once
+
+#include "server/service.h"
+
+struct srv_request {
+    srv_core *core;
+    const void *message; /* of the method's input type */
+    srv_caller caller;
+    const char *peer; /* its address, for the audit log */
+    topo_arena arena; /* for the handler's use too */
+
+    /* request.c's. */
+    srv_errand errand;
+    const srv_method *method;
+    store_waiter waiter;
+    void (*synced)(srv_request *request);
+    uv_work_t decoding;
+    topo_buf bytes;
+    topo_error error;
+};
+
+/* End every request with exactly one of these two, which free it. */
+void srv_request_reply(srv_request *request, const ProtobufCMessage *reply);
+void srv_request_fail(srv_request *request, const topo_error *error);
+
+/* Calls `then`, perhaps at once, when the coordinator has every change that any replica has
+ * acknowledged. If the store cannot tell, it fails the request with UNAVAILABLE instead. */
+void srv_request_sync(srv_request *request, void (*then)(srv_request *request));
+
+/* For dispatch: takes the bytes of a call to a `.request` method. */
+void srv_request_begin(srv_call *call, topo_buf *bytes);
