@@ -1,49 +1,27 @@
 /* The HTTP listener: /healthz, /readyz, /metrics and the read-only page.
  *
- * It has a thread and a loop of its own, so it can say that another loop is stuck, and a large page
- * delays no query. What it needs of jobs it asks for through the coordinator's mailbox.
+ *   client <--> link (plain, or TLS) <--> libmicrohttpd --> route --> the coordinator, and back
  *
- * Given a certificate, the one port speaks both HTTPS and plain HTTP: probes and scrapes work
- * either way, and the page is sent to HTTPS. All of these functions are for the coordinator.
+ * It has a thread and a loop of its own, so it can say that another loop is stuck, and a large page
+ * delays no query. Given a certificate, its one port speaks both HTTPS and plain HTTP, so probes
+ * and scrapes need no TLS. These functions are for the coordinator.
  */
 #pragma once
 
-#include "base/error.h"
-#include "rpc/address.h"
-#include "rpc/tls.h"
-#include "server/ops/access.h"
-#include "server/ops/metrics.h"
+#include "server/core.h"
 
-typedef struct srv_server srv_server;
+/* The most file descriptors that it holds at once. */
+#define SRV_HTTP_DESCRIPTORS 256
+
 typedef struct srv_http srv_http;
 
-typedef enum {
-    SRV_HTTP_STARTING, /* the store has not been loaded yet */
-    SRV_HTTP_SERVING,
-    SRV_HTTP_DEGRADED, /* loaded, but the store is out of reach: queries are still answered */
-    SRV_HTTP_DRAINING,
-} srv_http_state;
+/* `listen_fd` is listening, and is the listener's from here on, even if this fails. */
+TOPO_MUST_USE srv_http *srv_http_start(srv_core *core, int listen_fd, topo_error *error);
 
-typedef struct {
-    /* Bound and listening. It is the listener's from here on, even if the start fails. */
-    int socket;
-    /* These two must last until srv_http_stop has returned. */
-    srv_server *server;
-    const srv_metrics *metrics;
-    /* Either may be NULL. The listener takes references of its own. */
-    srv_access *access;
-    rpc_tls *tls;
-} srv_http_options;
+/* Takes up the core's access table for later requests, and its certificate for later connections.
+ * Takes NULL. */
+void srv_http_reload(srv_http *http);
 
-/* Starts in the state STARTING, and logs the address. */
-TOPO_MUST_USE srv_http *srv_http_start(const srv_http_options *options, topo_error *error);
-
-/* The rest do nothing for NULL. */
-
-void srv_http_set_state(srv_http *http, srv_http_state state);
-
-/* Later requests are judged by `access`, and later connections use `tls`. */
-void srv_http_reload(srv_http *http, srv_access *access, rpc_tls *tls);
-
-/* Closes the connections and joins the thread. Call it before the coordinator's mailbox closes. */
+/* Closes the connections and joins the thread. The rest is freed by a letter, so call it before the
+ * coordinator's mailbox closes. Takes NULL. */
 void srv_http_stop(srv_http *http);
