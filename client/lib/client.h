@@ -10,9 +10,9 @@
  * The caller's request is never changed. A call that finds no daemon, or an UNAVAILABLE one, goes
  * to the next address; once all have failed it waits, with jitter, and goes round again.
  *
- * The sockets belong to a thread of the client's own, which starts with the first call and blocks
- * every signal. Any number of threads may share a client. After fork(), the child's first call
- * starts a thread and connections of its own; the parent's streams are not the child's to use.
+ * Any number of threads may share a client: a call borrows a connection and drives it on the
+ * caller's own thread. After fork(), the child's calls make connections of their own; the parent's
+ * streams are not the child's to use.
  */
 #pragma once
 
@@ -30,7 +30,7 @@
 /* All zeros is the default. A string that is NULL comes from the variable named beside it. */
 typedef struct {
     /* TOPOD_SERVER: "HOST[:PORT]", several with commas. "tls://HOST" asks for TLS with the
-     * system's authorities; so does any of the next three. */
+     * system's authorities; a `ca_file` or a `cert_file` asks for TLS too. */
     const char *server;
     const char *ca_file;     /* TOPOD_CA */
     const char *cert_file;   /* TOPOD_CERT */
@@ -61,7 +61,11 @@ uint64_t client_timeout_ms(const client_handle *client);
 TOPO_MUST_USE void *client_call(client_handle *client, const ProtobufCMessage *request,
                                 topo_arena *arena, topo_error *error);
 
-/* The same for one page: the caller passes next_page_token back, until it is empty. */
+/* The same with a time-out of its own; 0 is the client's. */
+TOPO_MUST_USE void *client_call_within(client_handle *client, const ProtobufCMessage *request,
+                                       uint64_t timeout_ms, topo_arena *arena, topo_error *error);
+
+/* client_call() for one page: the caller passes next_page_token back, until it is empty. */
 TOPO_MUST_USE void *client_call_page(client_handle *client, const ProtobufCMessage *request,
                                      topo_arena *arena, topo_error *error);
 
@@ -69,7 +73,7 @@ TOPO_MUST_USE void *client_call_page(client_handle *client, const ProtobufCMessa
  *
  * A stream is one call on one connection: it is not sent again when that breaks. (Join and Watch
  * that reconnect by themselves are in follow.h.) One thread at a time may use it, apart from
- * client_stream_cancel(). Messages wait in bounded queues, so a slow side holds the other back. */
+ * client_stream_cancel(). A slow side holds the other back, so little is ever buffered. */
 
 typedef struct client_stream client_stream;
 
@@ -96,10 +100,6 @@ TOPO_MUST_USE bool client_stream_send(client_stream *stream, const ProtobufCMess
  * into `arena`. */
 TOPO_MUST_USE client_event client_stream_next(client_stream *stream, uint64_t timeout_ms,
                                               topo_arena *arena, void **reply, topo_error *error);
-
-/* For poll(), beside a signalfd for instance: readable whenever client_stream_next() would not
- * wait. It stays the stream's. */
-int client_stream_fd(const client_stream *stream);
 
 /* From any thread: ends the call, so that a wait for it fails with CANCELLED. */
 void client_stream_cancel(client_stream *stream);

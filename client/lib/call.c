@@ -1,0 +1,141 @@
+/* Unary calls: attempts until one is answered, and pages until the last. */
+#include "base/clock.h"
+#include "client/lib/handle.h"
+#include "client/lib/message.h"
+
+typedef struct {
+    client_link *link;
+    client_retry retry;
+    client_method method;
+    ProtobufCMessage *request;
+    topo_arena *arena;
+    /* Of the latest attempt: */
+    ProtobufCMessage *reply;
+    bool done, from_server;
+    topo_error status;
+    /* Some attempt may have reached a daemon, and had no clear answer. */
+    bool in_doubt;
+} unary_call;
+
+static void on_reply(void *user, ProtobufCMessage *reply) {
+    ((unary_call *)user)->reply = reply;
+}
+
+static void on_done(void *user, const rpc_status *status) {
+    unary_call *call = user;
+    call->done = true;
+    call->from_server = status->from_server;
+    call->in_doubt |= status->code != TOPO_OK && !status->unprocessed && !status->from_server;
+    topo_error_set(&call->status, status->code, "%s", status->message);
+}
+
+static bool attempt(unary_call *call, topo_error *error) {
+    uint64_t now = topo_monotonic_ms(), deadline = call->retry.deadline_ms;
+    rpc_request_options options = {
+        .path = call->method.path,
+        .timeout_ms = deadline == CLIENT_FOREVER ? 0 : TOPO_MAX(deadline, now + 1) - now,
+        .request = call->request,
+        .reply = call->method.reply,
+        .arena = call->arena,
+        .message = on_reply,
+        .done = on_done,
+        .user = call,
+    };
+    call->done = false;
+    if (!client_link_start(call->link, options, error))
+        return false;
+    while (!call->done)
+        client_link_turn(call->link, CLIENT_FOREVER);
+    return true;
+}
+
+static bool time_out(unary_call *call, topo_error *error) {
+    const protobuf_c_boolean *wait = client_member(call->request, "wait", PROTOBUF_C_TYPE_BOOL);
+    double seconds = (double)(call->retry.deadline_ms - call->retry.start_ms) / 1e3;
+    /* The daemon may be stuck, so the next call tries another. */
+    if (!call->from_server)
+        client_link_move_on(call->link, &call->retry, call->status.message);
+    if (wait && *wait)
+        return topo_fail(error, TOPO_DEADLINE_EXCEEDED, "waited %gs for job %s to exist%s", seconds,
+                         client_string(call->request, "job"),
+                         *client_string(call->request, "worker.device") ? " and have its hosts"
+                                                                        : "");
+    call->in_doubt = true;
+    return topo_fail(error, TOPO_DEADLINE_EXCEEDED, "topod at %s did not answer within %gs",
+                     call->link->settings->server, seconds);
+}
+
+/* Every method may be sent twice: a query changes nothing, and a write has its request id. */
+static bool exchange(unary_call *call, topo_error *error) {
+    while (client_link_connect(call->link, &call->retry, error) && attempt(call, error)) {
+        switch (call->status.code) {
+        case TOPO_OK:
+            return true;
+        case TOPO_UNAVAILABLE:
+            client_link_move_on(call->link, &call->retry, call->status.message);
+            break;
+        case TOPO_DEADLINE_EXCEEDED:
+            return time_out(call, error);
+        default:
+            call->in_doubt &= !call->from_server;
+            return topo_fail(error, call->status.code, "%s", call->status.message);
+        }
+    }
+    return false;
+}
+
+static bool join_later_pages(unary_call *call, ProtobufCMessage *joined, topo_error *error) {
+    char **token = client_member(call->request, "page_token", PROTOBUF_C_TYPE_STRING);
+    char **next = client_member(joined, "next_page_token", PROTOBUF_C_TYPE_STRING);
+    size_t capacity = 0;
+    while (token && next && **next) {
+        *token = *next;
+        client_retry_extend(&call->retry);
+        if (!exchange(call, error))
+            return false;
+        if (!client_join_page(joined, call->reply, &capacity, call->arena))
+            return topo_fail_memory(error);
+        *next = (char *)client_string(call->reply, "next_page_token");
+    }
+    return true;
+}
+
+static void *run(client_handle *client, const ProtobufCMessage *request, uint64_t timeout_ms,
+                 bool all_pages, topo_arena *arena, topo_error *error) {
+    unary_call call = {
+        .retry = client_retry_start(timeout_ms ? timeout_ms : client->settings.timeout_ms,
+                                    client->settings.fail_fast),
+        .request = client_prepare(client, request, arena, error),
+        .arena = arena,
+    };
+    if (!call.request || !client_method_of(request, false, &call.method, error))
+        return NULL;
+    call.link = client_take_link(client, error);
+    if (!call.link)
+        return NULL;
+
+    bool ok = exchange(&call, error);
+    ProtobufCMessage *reply = call.reply;
+    ok = ok && (!all_pages || join_later_pages(&call, reply, error));
+    client_return_link(client, call.link);
+    if (ok)
+        client_observe(client, request, reply);
+    else if (call.in_doubt && *client_string(call.request, "request_id"))
+        topo_error_prefix(error, "the change may or may not have been made");
+    return ok ? reply : NULL;
+}
+
+void *client_call(client_handle *client, const ProtobufCMessage *request, topo_arena *arena,
+                  topo_error *error) {
+    return run(client, request, 0, true, arena, error);
+}
+
+void *client_call_within(client_handle *client, const ProtobufCMessage *request,
+                         uint64_t timeout_ms, topo_arena *arena, topo_error *error) {
+    return run(client, request, timeout_ms, true, arena, error);
+}
+
+void *client_call_page(client_handle *client, const ProtobufCMessage *request, topo_arena *arena,
+                       topo_error *error) {
+    return run(client, request, 0, false, arena, error);
+}

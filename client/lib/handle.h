@@ -1,0 +1,35 @@
+/* What a client's calls share: its settings, its idle connections, and the revisions seen. */
+#pragma once
+
+#include "base/list.h"
+#include "base/map.h"
+#include "client/lib/link.h"
+
+struct client_handle {
+    client_settings settings;
+    rpc_tls *tls; /* NULL for plaintext */
+    /* Under the lock in handle.c: */
+    topo_list idle_links;
+    size_t idle_count;
+    topo_map jobs; /* what is known of each, by name */
+};
+
+/* A link for the caller alone: the one that was given back last, or a new one. */
+TOPO_MUST_USE client_link *client_take_link(client_handle *client, topo_error *error);
+
+/* Keeps or frees a link that has no open call. */
+void client_return_link(client_handle *client, client_link *link);
+
+/* A shallow copy of `request` in `arena`, with request_id and freshness filled in. */
+TOPO_MUST_USE ProtobufCMessage *client_prepare(client_handle *client,
+                                               const ProtobufCMessage *request, topo_arena *arena,
+                                               topo_error *error);
+
+/* Remembers the revision that `reply` shows, for the freshness of later requests. */
+void client_observe(client_handle *client, const ProtobufCMessage *request,
+                    const ProtobufCMessage *reply);
+
+#define CLIENT_ID_SIZE 33
+
+/* 128 random bits, in hexadecimal. */
+TOPO_MUST_USE bool client_random_id(char out[CLIENT_ID_SIZE], topo_error *error);

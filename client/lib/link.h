@@ -1,0 +1,87 @@
+/* A link: a connection to whichever daemon answers, with a loop that its user drives.
+ *
+ * Servers are tried in rounds. A round takes them, and the endpoints of each name, in a random
+ * order, which spreads clients over the replicas. Between rounds is a growing, jittered pause.
+ * A link stays with a daemon until that fails.
+ *
+ * One thread at a time uses a link, apart from client_link_wake() and client_link_cancel().
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/list.h"
+#include "client/lib/settings.h"
+#include "rpc/client.h"
+
+typedef struct {
+    topo_list idle; /* in its client's list, while nobody uses it */
+    const client_settings *settings;
+    rpc_tls *tls;
+    pid_t pid;
+    uv_loop_t loop;
+    uv_timer_t timer;
+    uv_async_t wake;
+    atomic_bool cancelled;
+    bool woken; /* client_link_wake() has been called; the user clears it */
+    uint64_t random;
+
+    rpc_client *connection; /* or NULL */
+    bool settled;           /* the look-up or handshake in progress has ended */
+    topo_error failure;     /* how; TOPO_OK if well */
+
+    /* What is left of the round: the first `targets_left` of `order`, and `endpoints`. */
+    const rpc_address *target;
+    rpc_endpoints endpoints;
+    bool has_choice; /* there is more than one endpoint in all */
+    size_t targets_left;
+    size_t order[];
+} client_link;
+
+/* The attempts of one call. */
+typedef struct {
+    uint64_t start_ms, deadline_ms; /* on the monotonic clock */
+    bool one_round;
+    unsigned rounds;   /* begun so far; the pauses grow with it */
+    bool mid_round;    /* one has been begun since the start, or since client_retry_extend() */
+    bool refused;      /* by TLS, which waiting will not mend */
+    char causes[1024]; /* the different failures so far */
+} client_retry;
+
+/* Begins the attempts of a call that may take `timeout_ms`. */
+client_retry client_retry_start(uint64_t timeout_ms, bool one_round);
+
+/* Forgets the failures so far and allows another round, but keeps the length of the pause. */
+void client_retry_extend(client_retry *retry);
+
+/* The time `timeout_ms` from now, which may be CLIENT_FOREVER. */
+uint64_t client_deadline(uint64_t timeout_ms);
+
+/* `settings` and `tls` must outlast it. */
+TOPO_MUST_USE client_link *client_link_new(const client_settings *settings, rpc_tls *tls,
+                                           topo_error *error);
+
+/* It has no open call. In a forked child the parent's descriptors and memory are left alone. */
+void client_link_free(client_link *link);
+
+/* Catches up after a time unused. False if it was cancelled, or belongs to another process. */
+TOPO_MUST_USE bool client_link_resume(client_link *link);
+
+/* Returns once `connection` is usable. Fails with CANCELLED; with UNAUTHENTICATED if TLS was
+ * refused and no other daemon answers; or with UNAVAILABLE and the causes, when time is up. */
+TOPO_MUST_USE bool client_link_connect(client_link *link, client_retry *retry, topo_error *error);
+
+/* Leaves the daemon, whose call has failed for `cause`, so that the next connect moves on. */
+void client_link_move_on(client_link *link, client_retry *retry, const char *cause);
+
+/* Starts a call on `connection`, with the client's credentials added to `options`. */
+TOPO_MUST_USE rpc_request *client_link_start(client_link *link, rpc_request_options options,
+                                             topo_error *error);
+
+/* Waits for something to happen, and runs its hooks. False once the deadline has passed or the
+ * link is cancelled; what was ready has then been handled too. */
+bool client_link_turn(client_link *link, uint64_t deadline_ms);
+
+/* From any thread: end the turn in progress; and end every turn from now on. */
+void client_link_wake(client_link *link);
+void client_link_cancel(client_link *link);

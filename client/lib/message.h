@@ -1,0 +1,45 @@
+/* protobuf-c messages, handled through their descriptors. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+
+/* What lies `offset` bytes into a struct. */
+#define CLIENT_AT(type, base, offset) ((type *)(void *)((char *)(base) + (offset)))
+
+/* The size of a field's value; for a repeated field, of one item. */
+size_t client_value_size(const ProtobufCFieldDescriptor *field);
+
+/* A message with its defaults; a copy that shares what `message` points to. NULL without memory. */
+TOPO_MUST_USE void *client_message_new(const ProtobufCMessageDescriptor *type, topo_arena *arena);
+TOPO_MUST_USE void *client_message_copy(const ProtobufCMessage *message, topo_arena *arena);
+
+/* The field at a dotted `path`, such as "worker.rank", with the message that has it in `*owner`.
+ * NULL if there is no such field, or a message on the way is absent. Given an `arena`, absent
+ * messages are made in it. */
+const ProtobufCFieldDescriptor *client_field(const ProtobufCMessage *message, const char *path,
+                                             topo_arena *arena, ProtobufCMessage **owner);
+
+/* The value of the singular field at `path`, if it is there and of that `type`; or else NULL. */
+void *client_member(const ProtobufCMessage *message, const char *path, ProtobufCType type);
+
+/* The same for a string and a uint64, with "" and 0 for what is not there. */
+const char *client_string(const ProtobufCMessage *message, const char *path);
+uint64_t client_u64(const ProtobufCMessage *message, const char *path);
+
+/* Adds the items of `page` to those of `joined`, an earlier page of the same reply. `*capacity` is
+ * this function's own, and starts as 0. False without memory. */
+TOPO_MUST_USE bool client_join_page(ProtobufCMessage *joined, const ProtobufCMessage *page,
+                                    size_t *capacity, topo_arena *arena);
+
+typedef struct {
+    char path[128]; /* "/topod.v1.TopologyService/GetRank" */
+    const ProtobufCMessageDescriptor *reply;
+} client_method;
+
+/* Finds the method that takes `request`. Health's Check and Watch take the same one, which
+ * `streams` tells apart. */
+TOPO_MUST_USE bool client_method_of(const ProtobufCMessage *request, bool streams,
+                                    client_method *out, topo_error *error);
