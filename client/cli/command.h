@@ -43,7 +43,7 @@ typedef struct {
     const char *help;     /* a phrase with a capital and no full stop */
     char letter;          /* its short form, if any */
     const char *aliases;  /* other names, with spaces between */
-    const char *variable; /* the environment variable that stands in for it */
+    const char *variable; /* for help: the environment variable that stands in for it */
 } cli_option;
 
 #define CLI_OPTION_TABLES 4
@@ -76,3 +76,12 @@ extern const cli_group *const cli_groups[];
 
 /* The options that every command takes. */
 extern const cli_option cli_global_options[];
+
+/* The command of that name, or NULL. */
+const cli_command *cli_find_command(const char *name);
+
+/* For `for (size_t i = 0; (command = cli_command_at(i)); i++)`. */
+const cli_command *cli_command_at(size_t index);
+
+/* The same for a command's own options, through all its tables. */
+const cli_option *cli_option_at(const cli_command *command, size_t index);

@@ -11,6 +11,7 @@
 #include "base/buf.h"
 #include "base/error.h"
 #include "client/cli/command.h"
+#include "client/lib/client.h"
 
 enum {
     CLI_EXIT_FAILURE = 1,
@@ -41,7 +42,7 @@ struct cli_context {
     cli_format format;
 
     topo_arena arena;
-    struct topod_client *client; /* see cli_client() */
+    client_handle *client; /* see cli_client() */
     /* Why the command failed. An empty message means that it has told the user itself. */
     topo_error error;
     int exit_code; /* if not 0, used in place of 0 or 1 */

@@ -1,6 +1,23 @@
 # All of topoctl but main() is a library, for the tests and fuzz targets. Each folder adds to these.
-cli_sources = []
-cli_dependencies = [base_dep, proto_dep, jansson_dep, yaml_dep]
+cli_sources = files(
+  'codec/decode.c',
+  'codec/encode.c',
+  'codec/field.c',
+  'codec/json.c',
+  'codec/scalar.c',
+  'codec/writer.c',
+  'codec/yaml.c',
+  'command.c',
+  'context.c',
+  'help.c',
+  'nearest.c',
+  'output.c',
+  'parse.c',
+  'print.c',
+  'remote.c',
+  'table.c',
+)
+cli_dependencies = [client_dep, topology_dep, jansson_dep, openssl_dep, yaml_dep]
 
 subdir('hosts')
 subdir('models')

@@ -12,9 +12,11 @@ extern const cli_option cli_revision_options[];
  * usage if one is `required`. */
 TOPO_MUST_USE bool cli_who(cli_context *cli, bool required, Topod__V1__Worker **out);
 
-/* The client for --server, with the TLS options, the token and --timeout. It is opened on first
- * use and closed by main. NULL on failure. */
-TOPO_MUST_USE struct topod_client *cli_client(cli_context *cli);
+/* --server, the TLS options, the token and --timeout, as far as the command line gave them. */
+client_options cli_client_options(const cli_context *cli);
+
+/* The client with those options. It is opened on first use and closed by main. NULL on failure. */
+TOPO_MUST_USE client_handle *cli_client(cli_context *cli);
 
 /* Calls the unary method that takes this type of request, and returns its reply in the arena, with
  * pages joined. NULL on failure. */
