@@ -1,12 +1,35 @@
 rpc_dependencies = [base_dep, protobuf_c_dep, nghttp2_dep, openssl_dep, uv_dep]
+
+# Distributions backport the rapid-reset guard, so nghttp2's version does not tell.
+rpc_args = []
+if cc.has_function('nghttp2_option_set_stream_reset_rate_limit', dependencies: nghttp2_dep)
+  rpc_args += '-DHAVE_NGHTTP2_RESET_RATE_LIMIT'
+endif
+
 rpc_lib = static_library(
   'rpc',
   files(
     'address.c',
+    'call.c',
+    'cipher.c',
+    'connection.c',
     'decode.c',
+    'dispatch.c',
+    'driver.c',
     'encode.c',
+    'metadata.c',
+    'pool.c',
     'resolve.c',
+    'server.c',
+    'service.c',
+    'session.c',
+    'stream.c',
+    'timers.c',
+    'tls.c',
+    'transport.c',
   ),
+  c_args: rpc_args,
+  implicit_include_directories: false, # or limits.h would hide the system's
   dependencies: rpc_dependencies,
 )
 rpc_dep = declare_dependency(link_with: rpc_lib, dependencies: rpc_dependencies)

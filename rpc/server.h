@@ -18,6 +18,9 @@ typedef struct {
     rpc_call_hooks hooks;
     /* Once for every socket given to rpc_server_adopt, after it is closed. May be NULL. */
     void (*connection_closed)(void *user);
+    /* The server has cut a connection off, for `reason`: UNAUTHENTICATED if TLS refused it,
+     * DEADLINE_EXCEEDED if it was too slow, RESOURCE_EXHAUSTED if it held too much. May be NULL. */
+    void (*connection_refused)(void *user, const rpc_peer *peer, const topo_error *reason);
     rpc_limits limits;
     rpc_tls *tls; /* NULL for plaintext. The server takes a reference */
     void *user;

@@ -33,3 +33,13 @@ void rpc_tls_unref(rpc_tls *tls);
 
 /* When its own certificate expires, in seconds since 1970; 0 if it has none. */
 int64_t rpc_tls_expiry(const rpc_tls *tls);
+
+struct ssl_st;
+
+/* A server's session for a protocol other than gRPC, so without ALPN. It may outlast `tls`. NULL
+ * without memory. Free it with SSL_free. */
+TOPO_MUST_USE struct ssl_st *rpc_tls_new_plain_session(rpc_tls *tls);
+
+/* The DNS and URI names of the peer's verified certificate, if it has shown one, in one block to be
+ * freed with free. NULL, with a count of 0, only without memory. */
+TOPO_MUST_USE char **rpc_tls_peer_names(const struct ssl_st *session, size_t *count);
