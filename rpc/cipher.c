@@ -112,7 +112,7 @@ static void judge(rpc_cipher *cipher, int result, rpc_session *session) {
     int reason = ERR_GET_REASON(ERR_peek_error());
     const char *cause = ERR_reason_error_string(ERR_peek_error());
     if (kind == SSL_ERROR_ZERO_RETURN)
-        rpc_session_abort(session, TOPO_UNAVAILABLE, "the connection was closed", NULL);
+        rpc_session_abort(session, TOPO_UNAVAILABLE, rpc_closed_by_peer, NULL);
     else if (verdict != X509_V_OK)
         rpc_session_abort(session, TOPO_UNAUTHENTICATED, "its TLS certificate is not acceptable",
                           X509_verify_cert_error_string(verdict));

@@ -38,12 +38,15 @@ typedef struct {
     void *user;
 } rpc_client_options;
 
-/* Fails only for want of memory or descriptors. It keeps its loop alive until it is closed. */
+/* Fails only for want of memory. It keeps its loop alive until it is closed. */
 TOPO_MUST_USE rpc_client *rpc_client_new(uv_loop_t *loop, const rpc_client_options *options,
                                          topo_error *error);
 
 /* Whether it is connecting or connected, and has not been told to go away. */
 bool rpc_client_usable(const rpc_client *client);
+
+/* Its socket, or -1; for a forked child to close. */
+int rpc_client_fd(const rpc_client *client);
 
 /* This end of the connection. False unless it is connected. */
 bool rpc_client_local_endpoint(const rpc_client *client, rpc_endpoint *out);

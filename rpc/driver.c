@@ -53,6 +53,8 @@ static void on_check(uv_check_t *check) {
     set_timer(driver);
     if (topo_list_empty(&engine->dirty) && topo_list_empty(&driver->handshakes))
         uv_idle_stop(&driver->idle);
+    else
+        wake(engine);
     driver->turn_ended(driver);
 }
 

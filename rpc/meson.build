@@ -11,7 +11,9 @@ rpc_lib = static_library(
   files(
     'address.c',
     'call.c',
+    'channel.c',
     'cipher.c',
+    'client.c',
     'connection.c',
     'decode.c',
     'dispatch.c',
@@ -19,6 +21,7 @@ rpc_lib = static_library(
     'encode.c',
     'metadata.c',
     'pool.c',
+    'request.c',
     'resolve.c',
     'server.c',
     'service.c',

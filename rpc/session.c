@@ -10,6 +10,8 @@
 /* A timer that fires later than this shows that the loop, or the whole machine, stood still. */
 #define STALL_MS 100
 
+const char rpc_closed_by_peer[] = "it hung up";
+
 static void on_keepalive_timer(rpc_timer *timer);
 
 void rpc_session_init(rpc_session *session, rpc_engine *engine, const rpc_session_ops *ops) {

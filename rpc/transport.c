@@ -160,7 +160,7 @@ static bool receive(rpc_transport *transport) {
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (size <= 0)
-        fail(transport, "the connection was closed", size < 0 ? strerror(errno) : NULL);
+        fail(transport, rpc_closed_by_peer, size < 0 ? strerror(errno) : NULL);
     else if (transport->cipher)
         rpc_cipher_decrypt(transport->cipher, driver->input, (size_t)size, &driver->encrypted,
                            transport->session);
