@@ -133,7 +133,7 @@ static bool decide(srv_link *link) {
     link->undecided = false;
     if (first != TLS_HANDSHAKE)
         return true;
-    link->client.ssl = NULL;
+    link->client.ssl = link->tls ? rpc_tls_new_plain_session(link->tls) : NULL;
     if (!link->client.ssl || !SSL_set_fd(link->client.ssl, link->client.fd))
         return false;
     SSL_set_accept_state(link->client.ssl);
@@ -240,6 +240,8 @@ bool srv_link_is_encrypted(const srv_link *link) {
 }
 
 void srv_link_show_certificate(srv_link *link, srv_credentials *shown) {
+    if (link->client.ssl && !link->names)
+        link->names = rpc_tls_peer_names(link->client.ssl, &link->name_count);
     shown->certificate_names = (const char *const *)link->names;
     shown->certificate_name_count = link->names ? link->name_count : 0;
 }
