@@ -12,6 +12,7 @@ proto_headers = []
 # Those that reflection describes.
 served_protos = []
 
+subdir('descriptor')
 subdir('etcd')
 subdir('grpc/health/v1')
 subdir('grpc/reflection/v1')

@@ -14,6 +14,7 @@
 #include <uv.h>
 
 #include "base/mailbox.h"
+#include "base/map.h"
 #include "rpc/tls.h"
 #include "server/ops/access.h"
 #include "server/ops/metrics.h"
@@ -24,6 +25,8 @@ typedef struct srv_loop srv_loop;
 typedef struct srv_membership srv_membership;
 typedef struct srv_registry srv_registry;
 typedef struct srv_routes srv_routes;
+
+#define SRV_DRAINING_MESSAGE "topod is shutting down; try again, or try another replica"
 
 typedef enum {
     SRV_STARTING, /* the store has not been read yet */
@@ -39,6 +42,11 @@ typedef struct srv_core {
     srv_loop *loops;
     size_t loop_count; /* with --health-listen, the last serves that alone */
     topo_mailbox mailbox;
+    bool store_shared;
+
+    /* Any thread may change these. */
+    atomic_size_t request_bytes; /* of the large requests that are being worked on */
+    atomic_size_t waiting_calls;
 
     /* The coordinator writes these, and any thread may read them. */
     _Atomic srv_phase phase;
@@ -50,6 +58,8 @@ typedef struct srv_core {
     store_handle *store; /* NULL once it has closed */
     srv_registry *registry;
     srv_membership *membership;
+    topo_map changing; /* job name -> the change whose turn it is */
+    size_t change_count;
     srv_access *access; /* NULL without an access file; replaced by a reload, as `tls` is */
     rpc_tls *tls;
 } srv_core;

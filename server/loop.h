@@ -18,20 +18,25 @@ struct srv_loop {
     rpc_server *rpc; /* NULL once it has closed */
     srv_meter *meter;
     srv_access *access;
-    bool draining;
+    bool health_only, draining;
     topo_map views;   /* job name -> srv_view */
     topo_map waiting; /* job name -> the calls that wait for it */
-    size_t waiting_count;
     topo_list health_watches;
     uv_timer_t beat;
     uv_thread_t thread;
     bool running;
+    topo_letter drain, stop;
+    topo_letter_fn drained;
 };
 
 /* On the coordinator. After a successful init: perhaps start, then stop, then fini. */
 TOPO_MUST_USE bool srv_loop_init(srv_loop *loop, srv_core *core, size_t index, bool health_only,
                                  topo_error *error);
 TOPO_MUST_USE bool srv_loop_start(srv_loop *loop, topo_error *error);
+
+/* Sends its clients elsewhere, and ends the calls that would never end. Once it has no connection
+ * left, `drained` runs on the coordinator with the loop's `drain` letter. */
+void srv_loop_drain(srv_loop *loop, topo_letter_fn drained);
 
 /* Closes its connections and joins its thread. The caller is the loop's thread from then on, and
  * must deliver its letters. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/service.h"
+#include "server/sync.h"
 
 struct srv_request {
     srv_core *core;
@@ -14,11 +15,13 @@ struct srv_request {
     /* request.c's. */
     srv_errand errand;
     const srv_method *method;
-    store_waiter waiter;
+    srv_sync sync;
     void (*synced)(srv_request *request);
     uv_work_t decoding;
-    topo_buf bytes;
-    topo_error error;
+    topo_buf bytes; /* the encoded request, and later the encoded reply */
+    size_t charged;
+    topo_code code;
+    char *failure; /* its message, or NULL */
 };
 
 /* End every request with exactly one of these two, which free it. */

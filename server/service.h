@@ -63,11 +63,15 @@ struct srv_call {
     srv_caller caller;
     const char *job; /* as its first message named it; NULL before that, and for SRV_NO_JOB */
     void *user;      /* the handler's */
-    struct srv_search *search; /* query.c's */
+    struct srv_search *search; /* search.c's */
 };
 
 /* The call with this id, or NULL if it has ended. */
 srv_call *srv_call_find(srv_loop *loop, rpc_call_id id);
+
+static inline void srv_call_fail_memory(const srv_call *call) {
+    rpc_call_finish(call->rpc, TOPO_RESOURCE_EXHAUSTED, "out of memory");
+}
 
 /* A trip from a call's loop to the coordinator and back. It outlives the call if it must, so embed
  * it in something from malloc, never in the call's arena. */

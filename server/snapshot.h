@@ -40,6 +40,16 @@ typedef struct {
 /* Takes as long as the spec is large, so call it off the loops. */
 TOPO_MUST_USE srv_snapshot *srv_snapshot_compile(srv_revision *revision, topo_error *error);
 
+/* The same in two steps, for a revision whose record is yet to be written from what compiling
+ * gives. The first takes an encoded JobSpec and Assignment, and fails as topo_job_new does. The
+ * second takes a reference. */
+TOPO_MUST_USE srv_snapshot *srv_snapshot_draft(ProtobufCBinaryData spec,
+                                               ProtobufCBinaryData assignment, topo_error *error);
+void srv_snapshot_seal(srv_snapshot *snapshot, srv_revision *revision);
+
+/* The revision as the wire API shows it, spec and all. It points into the snapshot. */
+Topod__V1__Job srv_snapshot_describe(const srv_snapshot *snapshot);
+
 /* All four take NULL. The first two return their argument. */
 srv_revision *srv_revision_ref(srv_revision *revision);
 srv_snapshot *srv_snapshot_ref(srv_snapshot *snapshot);

@@ -6,6 +6,6 @@ foreach name : ['admin_service', 'job', 'layout', 'membership_service', 'tensor'
   )
   proto_sources += code[0]
   proto_headers += code[1]
-  served_protos += files(name + '.proto')
+  served_protos += meson.current_source_dir() / name + '.proto'
   install_data(name + '.proto', install_dir: get_option('includedir') / 'topod/v1')
 endforeach

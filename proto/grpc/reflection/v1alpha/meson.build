@@ -6,5 +6,5 @@ foreach name : ['reflection']
   )
   proto_sources += code[0]
   proto_headers += code[1]
-  served_protos += files(name + '.proto')
+  served_protos += meson.current_source_dir() / name + '.proto'
 endforeach

@@ -1,0 +1,124 @@
+#include "server/query.h"
+
+#include <stdlib.h>
+
+#include "rpc/decode.h"
+
+typedef struct slow_query slow_query;
+
+/* In a call's arena. */
+typedef struct {
+    srv_call *call;
+    const ProtobufCMessage *request;
+    slow_query *slow;
+} query_state;
+
+/* A query that is answered in libuv's pool. It has its own copy of the request, as its call may end
+ * first. */
+struct slow_query {
+    uv_work_t work;
+    query_state *state; /* NULL once the call is done */
+    const srv_method *method;
+    srv_found found;
+    topo_buf bytes; /* the encoded request, and then the encoded reply */
+    bool answered;
+    topo_error error;
+};
+
+static srv_query query_of(const void *request, const srv_found *found, topo_arena *arena) {
+    return (srv_query){.request = request,
+                       .snapshot = found->snapshot,
+                       .base = found->base,
+                       .newest = found->newest,
+                       .arena = arena};
+}
+
+static void answer_in_pool(uv_work_t *work) {
+    slow_query *self = TOPO_CONTAINER_OF(work, slow_query, work);
+    topo_arena arena = {0};
+    const void *request = rpc_decode(self->method->input, NULL, self->bytes.data, self->bytes.size,
+                                     &arena, &self->error);
+    srv_query query = query_of(request, &self->found, &arena);
+    query.slow = true;
+    const ProtobufCMessage *reply =
+        request ? self->method->query->answer(&query, &self->error) : NULL;
+    topo_buf_truncate(&self->bytes, 0);
+    self->answered = reply && (rpc_encode(reply, &self->bytes) || topo_fail_memory(&self->error));
+    topo_arena_fini(&arena);
+}
+
+static void on_slow_answer(uv_work_t *work, int status) {
+    (void)status; /* it is cancelled only once its call has ended */
+    slow_query *self = TOPO_CONTAINER_OF(work, slow_query, work);
+    if (self->state) {
+        srv_call *call = self->state->call;
+        self->state->slow = NULL;
+        if (!self->answered)
+            rpc_call_fail(call->rpc, &self->error);
+        else if (rpc_call_send_encoded(call->rpc, self->bytes.data, self->bytes.size))
+            rpc_call_finish(call->rpc, TOPO_OK, NULL);
+    }
+    srv_found_unref(&self->found);
+    topo_buf_fini(&self->bytes);
+    free(self);
+}
+
+static bool answer_slowly(query_state *state, const srv_found *found, topo_error *error) {
+    slow_query *self = calloc(1, sizeof *self);
+    if (!self)
+        return topo_fail_memory(error);
+    if (!rpc_encode(state->request, &self->bytes)) {
+        topo_buf_fini(&self->bytes);
+        free(self);
+        return topo_fail_memory(error);
+    }
+    self->state = state;
+    self->method = state->call->method;
+    self->found = *found;
+    srv_found_ref(found);
+    state->slow = self;
+    uv_queue_work(&state->call->loop->uv, &self->work, answer_in_pool, on_slow_answer);
+    return true;
+}
+
+static void on_found(srv_call *call, const srv_target *target, const srv_found *found) {
+    query_state *state = call->user;
+    srv_query query = query_of(state->request, found, rpc_call_arena(call->rpc));
+    topo_error error;
+    const ProtobufCMessage *reply =
+        target->slow ? NULL : call->method->query->answer(&query, &error);
+    if (reply) {
+        rpc_call_reply(call->rpc, reply);
+    } else if (target->slow || query.slow) {
+        if (!answer_slowly(state, found, &error))
+            rpc_call_fail(call->rpc, &error);
+    } else if (query.needs_hosts && target->wait && !target->revision) {
+        srv_find_later(call, target, found->snapshot->number, on_found);
+    } else {
+        rpc_call_fail(call->rpc, &error);
+    }
+}
+
+static void on_message(srv_call *call, ProtobufCMessage *request) {
+    query_state *state = topo_arena_alloc(rpc_call_arena(call->rpc), sizeof *state);
+    srv_target target = {0};
+    topo_error error;
+    if (state ? call->method->query->target(request, &target, &error) : topo_fail_memory(&error)) {
+        *state = (query_state){.call = call, .request = request};
+        call->user = state;
+        srv_find(call, &target, on_found);
+    } else {
+        rpc_call_fail(call->rpc, &error);
+    }
+}
+
+static void on_done(srv_call *call, topo_code code) {
+    (void)code;
+    query_state *state = call->user;
+    if (state && state->slow) {
+        state->slow->state = NULL;
+        uv_cancel((uv_req_t *)&state->slow->work);
+    }
+}
+
+const srv_handler srv_query_handler = {.message = on_message, .done = on_done};
