@@ -9,6 +9,8 @@
 #include "server/store/store.h"
 
 #define STORE_REPLICA_ID_SIZE sizeof "0123456789abcdef"
+#define STORE_CLOSING "the store is closing"
+#define STORE_BEATEN "another change came first"
 
 /* A commit that has been asked for. */
 typedef struct {

@@ -251,7 +251,7 @@ static void sqlite_commit(store_handle *base) {
     sqlite_store *store = from_base(base);
     store->version++;
     if (!compares_hold(store, &base->running->txn)) {
-        store_finish_commit(base, STORE_CONFLICT, "another change came first");
+        store_finish_commit(base, STORE_CONFLICT, STORE_BEATEN);
     } else if (!plan(store)) {
         store_finish_commit(base, STORE_UNAVAILABLE, "out of memory");
     } else if (store->write_count > 0) {

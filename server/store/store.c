@@ -9,8 +9,6 @@
 #include "base/log.h"
 #include "base/map.h"
 
-static const char closing_reason[] = "the store is closing";
-
 /* ---- Transactions ---- */
 
 static bool check_key(const char *key, topo_error *error) {
@@ -99,7 +97,7 @@ static void on_pump(uv_idle_t *pump) {
     store_handle *store = pump->data;
     uv_idle_stop(pump);
     if (store->closing || !store->health.reachable) {
-        const char *reason = store->closing ? closing_reason : store->health.reason;
+        const char *reason = store->closing ? STORE_CLOSING : store->health.reason;
         refuse_queue(store, reason);
         store_finish_waiters(&store->waiters, STORE_UNAVAILABLE, reason);
         if (store->closing && !store->backend_closing) {
@@ -123,7 +121,7 @@ static void wake(store_handle *store) {
 
 static void on_pump_closed(uv_handle_t *pump) {
     store_handle *store = pump->data;
-    store_finish_waiters(&store->waiters, STORE_UNAVAILABLE, closing_reason);
+    store_finish_waiters(&store->waiters, STORE_UNAVAILABLE, STORE_CLOSING);
     void (*closed)(void *) = store->closed;
     void *arg = store->closed_arg;
     store->backend->free(store);
@@ -238,7 +236,7 @@ const store_health *store_get_health(const store_handle *store) {
 bool store_commit(store_handle *store, const store_txn *txn, store_commit_fn done, void *arg,
                   topo_error *error) {
     if (store->closing)
-        return topo_fail(error, TOPO_UNAVAILABLE, closing_reason);
+        return topo_fail(error, TOPO_UNAVAILABLE, STORE_CLOSING);
     if (!check_txn(txn, error))
         return false;
     store_request *request = malloc(sizeof *request);

@@ -80,7 +80,7 @@ typedef struct {
     const char *ca_file, *cert_file, *key_file;
     /* How long a dead replica's ephemeral keys last. 0 is 10 s. */
     uint64_t lease_ms;
-    /* How long a commit may take; a sync gets a third of it. 0 is 9 s. */
+    /* How long a commit may take; the other time-outs are parts of it. 0 is 9 s. */
     uint64_t timeout_ms;
 } store_etcd_config;
 

@@ -1,0 +1,129 @@
+/* A round is a linearizable read of the clock, and a wait until the mirror has got that far.
+ *
+ * etcd's own revision will not do, since other users of etcd advance it and the watch would never
+ * get there. One round is under way at a time, for all who were waiting when it began. There is
+ * also one each tick, which finds a silent member or a watch that has lost events.
+ */
+#include "server/store/etcd/etcd.h"
+
+/* Deletes the chunks that were garbage before the round and still are. Any replica may. */
+static void collect(store_etcd *store) {
+    store_blob_id garbage[STORE_TXN_MAX];
+    size_t count = store_mirror_sweep(&store->mirror, garbage, TOPO_COUNT(garbage));
+    if (count == 0 || !store->link.client || store->prober.collect.request)
+        return;
+    store_etcd_txn txn;
+    store_etcd_txn_init(&txn, store->mirror.root);
+    for (size_t i = 0; i < count; i++)
+        store_etcd_txn_delete(&txn, store_key_of_blob(&txn.builder, garbage[i]), true);
+    store_call_txn(&store->prober.collect, &store->link, &txn, STORE_WRITE_TICKS * store->tick_ms,
+                   store_call_ignore);
+}
+
+/* The end of a lease does not move the clock, so a count is what shows that its event was lost.
+ * Such an event may merely be on its way, which is why one miscount is forgiven. */
+static bool count_is_right(store_etcd *store) {
+    store_prober *prober = &store->prober;
+    if (store->mirror.clock == prober->clock) {
+        bool equal = (int64_t)store->mirror.records.entries.count == prober->record_count;
+        prober->miscounts = equal ? 0 : prober->miscounts + 1;
+    }
+    return prober->miscounts < 2;
+}
+
+static void finish_round(store_etcd *store) {
+    store_prober *prober = &store->prober;
+    prober->catching_up = false;
+    prober->waiting_since = store->now;
+    if (store->link.client)
+        store_link_confirm(&store->link);
+    store_etcd_report(store, NULL);
+    store_finish_waiters(&prober->served, STORE_OK, "");
+    if (!prober->thorough)
+        return;
+    if (count_is_right(store)) {
+        collect(store);
+    } else {
+        prober->miscounts = 0;
+        store_follower_restart(store, "the watch has missed a change");
+    }
+}
+
+/* Its waiters stay, for the next one. */
+static void abandon_round(store_etcd *store) {
+    store->prober.catching_up = false;
+    store->prober.due = true;
+}
+
+static void on_clock(store_call *call, const store_call_result *result) {
+    store_etcd *store = TOPO_CONTAINER_OF(call, store_etcd, prober.read);
+    store_prober *prober = &store->prober;
+    const Etcdserverpb__TxnResponse *reply = result->reply;
+    const Etcdserverpb__RangeResponse *clock = reply ? store_etcd_txn_range(reply, 0) : NULL;
+    if (!clock) {
+        if (store->link.client && !store_call_broke(result))
+            store_link_drop(&store->link, reply ? "a malformed reply" : result->message);
+        abandon_round(store);
+        return;
+    }
+    const Etcdserverpb__RangeResponse *records = store_etcd_txn_range(reply, 1);
+    prober->record_count = records ? records->count : 0;
+    prober->clock = clock->n_kvs ? clock->kvs[0]->mod_revision : 0;
+    prober->catching_up = true;
+    prober->answered_at = store->now;
+    if (prober->clock < prober->clock_before)
+        store_follower_restart(store, "it has gone back in time");
+}
+
+static void begin_round(store_etcd *store) {
+    store_prober *prober = &store->prober;
+    prober->thorough = prober->due;
+    prober->due = false;
+    prober->clock_before = store->mirror.clock;
+
+    store_etcd_txn txn;
+    store_etcd_txn_init(&txn, store->mirror.root);
+    store_etcd_txn_get(&txn, store_key_of_clock(&txn.builder));
+    if (prober->thorough) {
+        store_etcd_txn_count(&txn, store_key_of_record(&txn.builder, ""));
+        store_mirror_mark(&store->mirror);
+    }
+    store_call_txn(&prober->read, &store->link, &txn, STORE_PROBE_TICKS * store->tick_ms, on_clock);
+}
+
+void store_prober_advance(store_etcd *store) {
+    store_prober *prober = &store->prober;
+    if (!store->base.health.reachable)
+        store_finish_waiters(&prober->served, STORE_UNAVAILABLE, store->base.health.reason);
+    if (prober->catching_up && !store->mirror.loaded)
+        abandon_round(store);
+    if (prober->catching_up && store->mirror.clock >= prober->clock)
+        finish_round(store);
+    if (prober->catching_up || prober->read.request || !store->link.client || !store->mirror.loaded)
+        return;
+
+    if (store->base.health.reachable && !store_writer_owes_outcome(store))
+        topo_list_splice(&prober->served, &store->base.waiters);
+    if (prober->due || !topo_list_empty(&prober->served))
+        begin_round(store);
+}
+
+void store_prober_tick(store_etcd *store) {
+    store_prober *prober = &store->prober;
+    prober->due = true;
+    uint64_t quiet_since = TOPO_MAX(prober->answered_at, store->follower.last_event);
+    if (prober->catching_up && store->link.client && store->now - quiet_since > STORE_PROBE_TICKS) {
+        store_link_drop(&store->link, "its watch has fallen silent");
+        store_follower_restart(store, "the watch has missed a commit");
+    }
+
+    if (topo_list_empty(&prober->served) && topo_list_empty(&store->base.waiters)) {
+        prober->waiting_since = store->now;
+    } else if (store->now - prober->waiting_since > STORE_SYNC_TICKS) {
+        prober->waiting_since = store->now;
+        topo_list_splice(&prober->served, &store->base.waiters);
+        store_finish_waiters(&prober->served, STORE_UNAVAILABLE,
+                             store->link.failures ? store->link.why.message
+                                                  : "etcd did not answer in time");
+    }
+}
