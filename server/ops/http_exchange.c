@@ -163,7 +163,6 @@ static bool admit(exchange *fresh, srv_link *link, const char *path) {
         .shown.authorization = header(fresh->connection, "Authorization"),
         .peer = srv_link_peer(link),
         .encrypted = srv_link_is_encrypted(link),
-        .could_encrypt = fresh->set->core->options->tls_cert != NULL,
     };
     if (arrival.shown.authorization)
         arrival.shown.authorization_size = strlen(arrival.shown.authorization);

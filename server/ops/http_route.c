@@ -3,8 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/log.h"
 #include "base/text.h"
+#include "server/audit.h"
 
 typedef struct {
     const char *job;
@@ -65,6 +65,12 @@ static bool is_local(const srv_http_arrival *arrival) {
             (rpc_address_is_numeric(&host, &numeric) && rpc_endpoint_is_loopback(&numeric)));
 }
 
+/* Without an access file, a client certificate is the only check, and plain text would skip it. */
+static bool needs_https(const srv_options *options, const srv_http_arrival *arrival) {
+    return options->tls_cert && !arrival->encrypted &&
+           (!is_local(arrival) || (options->tls_client_ca && !options->access_file));
+}
+
 static bool redirect_to_https(srv_http_request *request, const srv_http_arrival *arrival) {
     rpc_address host;
     if (!parse_host(arrival, &host))
@@ -80,8 +86,9 @@ static bool check_access(srv_http_request *request, const srv_http_arrival *arri
                          srv_access *access, bool exposed) {
     topo_error *error = &request->error;
     bool optional = request->route->audience == SRV_HTTP_SCRAPE && !arrival->shown.authorization;
-    if (exposed && !optional)
-        return topo_fail(error, TOPO_PERMISSION_DENIED,
+    if (exposed)
+        return optional ||
+               topo_fail(error, TOPO_PERMISSION_DENIED,
                          "this daemon takes credentials and shows jobs only over HTTPS, on this "
                          "same port");
     if (!access && !request->core->options->insecure && !arrival->encrypted && !is_local(arrival))
@@ -97,7 +104,7 @@ bool srv_http_admit(srv_http_request *request, const srv_http_arrival *arrival,
                     srv_access *access) {
     if (!find_route(request, arrival->path))
         return false;
-    bool exposed = arrival->could_encrypt && !arrival->encrypted && !is_local(arrival);
+    bool exposed = needs_https(request->core->options, arrival);
     if (request->route->audience == SRV_HTTP_PROBE)
         return true;
     if (request->route->audience == SRV_HTTP_ASSET)
@@ -106,14 +113,10 @@ bool srv_http_admit(srv_http_request *request, const srv_http_arrival *arrival,
         return true;
 
     char peer[RPC_ADDRESS_SIZE];
-    const topo_log_field fields[] = {
-        {"method", request->route->path},
-        {"caller", srv_caller_name(&request->caller)},
-        {"peer", rpc_endpoint_format(arrival->peer, peer)},
-        {"job", request->job},
-        {"code", topo_code_name(request->error.code)},
-        {"reason", request->error.message},
-    };
-    topo_log_fields(TOPO_LOG_WARNING, "audit", fields, TOPO_COUNT(fields));
+    srv_audit(&(srv_audit_event){.action = request->route->path,
+                                 .job = request->job,
+                                 .caller = srv_caller_name(&request->caller),
+                                 .peer = rpc_endpoint_format(arrival->peer, peer)},
+              &request->error);
     return false;
 }

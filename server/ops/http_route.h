@@ -57,7 +57,6 @@ typedef struct {
     srv_credentials shown;
     const rpc_endpoint *peer;
     bool encrypted;
-    bool could_encrypt; /* the daemon has a certificate */
 } srv_http_arrival;
 
 /* Fills in the request's route, parts and caller, or its redirect. A refusal is audited. */

@@ -19,7 +19,7 @@ page_files = custom_target(
     'page/rank.js',
   ),
   output: 'page_files.h',
-  command: [find_program('page/embed.sh'), '@INPUT@'],
+  command: [embed, '@INPUT@'],
   capture: true,
 )
 server_deps += [dependency('libmicrohttpd'), declare_dependency(sources: page_files)]

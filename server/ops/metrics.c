@@ -232,7 +232,7 @@ static void write_counters(const srv_metrics *metrics, topo_buf *out) {
                                            "Connections turned away at the limit."},
         [SRV_COUNT_HANDSHAKES_FAILED] = {"topod_tls_handshake_failures_total",
                                          "TLS handshakes that failed."},
-        [SRV_COUNT_RELOADS] = {"topod_reloads_total", "Reloads of certificates and access."},
+        [SRV_COUNT_RELOADS] = {"topod_reloads_total", "Reloads that took every file."},
         [SRV_COUNT_RELOADS_FAILED] = {"topod_reload_failures_total",
                                       "Reloads that met a bad file, and kept the old one."},
     };

@@ -39,6 +39,8 @@ insecure: false
 
 # "[::]" on a cluster with IPv6.
 listenHost: 0.0.0.0
+# How long a stopping replica serves on, while the Service learns that it is no longer ready.
+drainDelay: 5s
 # text or json.
 logFormat: json
 # Further flags of topod, such as ["--grace-period", "2m"].

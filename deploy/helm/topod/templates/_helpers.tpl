@@ -33,6 +33,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 - {{ printf "--health-listen=%s:7434" .Values.listenHost | quote }}
 - {{ printf "--http-listen=%s:7480" .Values.listenHost | quote }}
 - --log-format={{ .Values.logFormat }}
+- --drain-delay={{ .Values.drainDelay }}
 {{- with .Values.etcd }}
 {{- if .endpoints }}
 - {{ printf "--store=etcd://%s/%s" (join "," .endpoints) .prefix | quote }}
