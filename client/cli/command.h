@@ -46,7 +46,7 @@ typedef struct {
     const char *variable; /* for help: the environment variable that stands in for it */
 } cli_option;
 
-#define CLI_OPTION_TABLES 4
+#define CLI_OPTION_TABLES 5
 
 typedef struct {
     const char *name;

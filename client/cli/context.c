@@ -45,6 +45,12 @@ void *cli_need(void *pointer) {
     return pointer;
 }
 
+void *cli_new_message(cli_context *cli, const ProtobufCMessageDescriptor *type) {
+    void *message = cli_need(topo_arena_alloc(&cli->arena, type->sizeof_message));
+    protobuf_c_message_init(type, message);
+    return message;
+}
+
 char *cli_keep(cli_context *cli, topo_buf *buf) {
     char *text = buf->failed ? NULL : topo_arena_copy(&cli->arena, topo_buf_text(buf), buf->size);
     topo_buf_fini(buf);

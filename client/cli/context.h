@@ -65,6 +65,9 @@ void *cli_need(void *pointer) __attribute__((returns_nonnull));
 #define CLI_NEW(cli, type, count) ((type *)cli_need(TOPO_ARENA_NEW(&(cli)->arena, type, count)))
 #define cli_sprintf(cli, ...) ((char *)cli_need(topo_arena_printf(&(cli)->arena, __VA_ARGS__)))
 
+/* A message of this type with nothing set: `cli_new_message(cli, &topod__v1__axis__descriptor)`. */
+void *cli_new_message(cli_context *cli, const ProtobufCMessageDescriptor *type);
+
 /* Moves the text of `buf` into the arena, and leaves `buf` empty. */
 char *cli_keep(cli_context *cli, topo_buf *buf);
 

@@ -21,7 +21,7 @@ static bool run(cli_context *cli, char **words) {
 }
 
 static void report(const cli_context *cli) {
-    cli_report(&cli->error);
+    cli_report(cli->error.message);
     if (cli->exit_code == CLI_EXIT_USAGE)
         cli_line(stderr, CLI_DIM, "See \"topoctl %s%s--help\".",
                  cli->command ? cli->command->name : "", cli->command ? " " : "");

@@ -1,12 +1,5 @@
 # All of topoctl but main() is a library, for the tests and fuzz targets. Each folder adds to these.
 cli_sources = files(
-  'codec/decode.c',
-  'codec/encode.c',
-  'codec/field.c',
-  'codec/json.c',
-  'codec/scalar.c',
-  'codec/writer.c',
-  'codec/yaml.c',
   'command.c',
   'context.c',
   'help.c',
@@ -17,10 +10,14 @@ cli_sources = files(
   'remote.c',
   'table.c',
 )
-cli_dependencies = [client_dep, topology_dep, jansson_dep, openssl_dep, yaml_dep]
+cli_dependencies = [client_dep, rpc_dep, topology_dep, jansson_dep, openssl_dep, yaml_dep]
 
+subdir('codec')
 subdir('hosts')
+subdir('jobs')
 subdir('models')
+subdir('operations')
+subdir('queries')
 
 cli_lib = static_library('cli', cli_sources, dependencies: cli_dependencies)
 cli_dep = declare_dependency(link_with: cli_lib, dependencies: cli_dependencies)

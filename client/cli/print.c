@@ -71,12 +71,11 @@ void cli_warn(const char *format, ...) {
     va_end(args);
 }
 
-void cli_report(const topo_error *error) {
+void cli_report(const char *message) {
     cli_put(stderr, CLI_RED, "topoctl: ");
-    for (const char *line = error->message, *end; *line; line = *end ? end + 1 : end) {
+    for (const char *line = message, *end; *line; line = *end ? end + 1 : end) {
         end = strchrnul(line, '\n');
-        cli_line(stderr, CLI_PLAIN, "%s%.*s", line == error->message ? "" : "  ", (int)(end - line),
-                 line);
+        cli_line(stderr, CLI_PLAIN, "%s%.*s", line == message ? "" : "  ", (int)(end - line), line);
     }
 }
 

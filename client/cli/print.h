@@ -29,7 +29,7 @@ void cli_line(FILE *out, cli_style style, const char *format, ...) TOPO_PRINTF(3
 void cli_warn(const char *format, ...) TOPO_PRINTF(1, 2);
 
 /* The message on stderr, after "topoctl: ". Its further lines are indented. */
-void cli_report(const topo_error *error);
+void cli_report(const char *message);
 
 /* Whether `out` is a terminal that can redraw a line. */
 bool cli_is_terminal(FILE *out);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "client/cli/print.h"
 #include "topod/v1/admin_service.pb-c.h"
 
@@ -26,14 +27,20 @@ bool cli_who(cli_context *cli, bool required, Topod__V1__Worker **out) {
     if (!by_rank && !by_device)
         return !required || cli_fail_usage(cli, "say which worker, with --rank N or --device NAME");
 
-    Topod__V1__Worker *worker = *out = CLI_NEW(cli, Topod__V1__Worker, 1);
-    topod__v1__worker__init(worker);
+    Topod__V1__Worker *worker = *out = cli_new_message(cli, &topod__v1__worker__descriptor);
     worker->id_case = by_rank ? TOPOD__V1__WORKER__ID_RANK : TOPOD__V1__WORKER__ID_DEVICE;
     if (by_rank)
         worker->rank = (uint32_t)cli_number(cli, "rank", 0);
     else
         worker->device = cli_text(cli, "device");
     return true;
+}
+
+bool cli_revision_argument(cli_context *cli, size_t index, uint64_t *out) {
+    const char *text = cli->args[index];
+    *out = 0;
+    return !text || (topo_parse_u64(text, strlen(text), out) && *out) ||
+           cli_fail_usage(cli, "a revision is a number from 1, not \"%s\"", text);
 }
 
 client_options cli_client_options(const cli_context *cli) {
@@ -82,9 +89,14 @@ Topod__V1__Job *cli_get_job(cli_context *cli, char *name, uint64_t revision) {
     request.job = name;
     request.revision = revision;
     Topod__V1__GetJobResponse *reply = cli_call(cli, &request.base);
-    if (reply && !(reply->job && reply->job->spec))
-        topo_error_set(&cli->error, TOPO_INTERNAL, "the daemon's reply holds no job");
-    else if (reply)
-        return reply->job;
-    return NULL;
+    bool ok = reply && ((reply->job && reply->job->spec) || cli_fail_reply(cli, "job"));
+    return ok ? reply->job : NULL;
+}
+
+Topod__V1__GetDevicesResponse *cli_get_devices(cli_context *cli, char *name, uint64_t revision) {
+    Topod__V1__GetDevicesRequest request = TOPOD__V1__GET_DEVICES_REQUEST__INIT;
+    request.job = name;
+    request.revision = revision;
+    Topod__V1__GetDevicesResponse *reply = cli_call(cli, &request.base);
+    return reply && (reply->devices || cli_fail_reply(cli, "devices")) ? reply : NULL;
 }

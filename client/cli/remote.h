@@ -12,6 +12,9 @@ extern const cli_option cli_revision_options[];
  * usage if one is `required`. */
 TOPO_MUST_USE bool cli_who(cli_context *cli, bool required, Topod__V1__Worker **out);
 
+/* Reads the argument at `index` as a revision. If there is none, `*out` is 0. */
+TOPO_MUST_USE bool cli_revision_argument(cli_context *cli, size_t index, uint64_t *out);
+
 /* --server, the TLS options, the token and --timeout, as far as the command line gave them. */
 client_options cli_client_options(const cli_context *cli);
 
@@ -24,3 +27,11 @@ TOPO_MUST_USE void *cli_call(cli_context *cli, ProtobufCMessage *request);
 
 /* GetJob. `revision` 0 is the newest. NULL on failure. */
 TOPO_MUST_USE Topod__V1__Job *cli_get_job(cli_context *cli, char *name, uint64_t revision);
+
+/* GetDevices, likewise. The reply's `devices` is not NULL. */
+TOPO_MUST_USE Topod__V1__GetDevicesResponse *cli_get_devices(cli_context *cli, char *name,
+                                                             uint64_t revision);
+
+/* Fails because a reply lacks `what`, which a daemon always sends. */
+#define cli_fail_reply(cli, what)                                                                  \
+    topo_fail(&(cli)->error, TOPO_INTERNAL, "the daemon's reply holds no %s", what)

@@ -1,10 +1,9 @@
 /* Any message as JSON or YAML: the second half of writer.h. */
-#include <ctype.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "client/cli/codec/field.h"
+#include "client/cli/codec/show.h"
 #include "client/cli/codec/writer.h"
 #include "client/cli/context.h"
 
@@ -16,11 +15,10 @@ static void write_enum(cli_writer *writer, const char *key, const ProtobufCEnumD
     } else if (!writer->terse) {
         cli_write_text(writer, key, value->name);
     } else {
-        char *name = cli_need(strdup(cli_enum_short_name(type, value->name)));
-        for (char *at = name; *at; at++)
-            *at = (char)tolower((unsigned char)*at);
-        cli_write_text(writer, key, name);
-        free(name);
+        topo_buf name = {0};
+        cli_append_enum(&name, type, number);
+        cli_write_text(writer, key, cli_need(name.failed ? NULL : name.data));
+        topo_buf_fini(&name);
     }
 }
 

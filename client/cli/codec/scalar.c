@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "client/cli/codec/field.h"
-#include "client/cli/nearest.h"
+#include "client/cli/codec/show.h"
 
 static bool is_digit(char character) {
     return isdigit((unsigned char)character);
@@ -85,16 +85,10 @@ static bool names_value(const char *text, const char *name) {
     return !*text && !*name;
 }
 
-static void append_lower(topo_buf *out, const char *name) {
-    for (; *name; name++)
-        topo_buf_putc(out, (char)tolower((unsigned char)*name));
-}
-
 static bool read_enum(const ProtobufCEnumDescriptor *type, const char *text, int *value,
                       topo_error *error) {
     uint64_t number;
     bool numeric = topo_parse_u64(text, strlen(text), &number);
-    cli_nearest nearest = {.typed = text};
     for (unsigned i = 0; i < type->n_values; i++) {
         const ProtobufCEnumValue *known = &type->values[i];
         const char *short_name = cli_enum_short_name(type, known->name);
@@ -103,18 +97,12 @@ static bool read_enum(const ProtobufCEnumDescriptor *type, const char *text, int
             *value = known->value;
             return true;
         }
-        cli_nearest_offer(&nearest, short_name);
     }
 
     topo_buf hint = {0};
     for (unsigned i = 1; i < type->n_values; i++) {
         topo_buf_puts(&hint, i == 1 ? "" : i + 1 < type->n_values ? ", " : " or ");
-        append_lower(&hint, cli_enum_short_name(type, type->values[i].name));
-    }
-    if (cli_nearest_is_likely(&nearest)) {
-        topo_buf_puts(&hint, "; did you mean ");
-        append_lower(&hint, nearest.name);
-        topo_buf_putc(&hint, '?');
+        cli_append_enum(&hint, type, type->values[i].value);
     }
     topo_error_set(error, TOPO_INVALID_ARGUMENT, "\"%.200s\" is not %s", text,
                    topo_buf_text(&hint));

@@ -1,0 +1,6 @@
+cli_sources += files(
+  'archive.c',
+  'backup.c',
+  'commands.c',
+  'health.c',
+)
