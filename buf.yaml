@@ -1,0 +1,10 @@
+version: v2
+modules:
+  - path: proto
+lint:
+  use: [STANDARD]
+  # Other projects chose these names, and the wire fixes them.
+  ignore: [proto/descriptor, proto/etcd, proto/grpc, proto/onnx]
+breaking:
+  use: [FILE]
+  ignore: [proto/descriptor, proto/etcd, proto/onnx]
