@@ -1,0 +1,1 @@
+executable('worker', 'worker.c', dependencies: libtopod_dep)

@@ -319,6 +319,14 @@ client_event client_follower_next(client_follower *follower, uint64_t timeout_ms
     return event;
 }
 
+void client_follower_repeat(client_follower *follower) {
+    if (!is_ours(follower, NULL))
+        return;
+    pthread_mutex_lock(&follower->lock);
+    follower->unread = follower->answered && follower->failure.code == TOPO_OK;
+    pthread_mutex_unlock(&follower->lock);
+}
+
 bool client_follower_await(client_follower *follower, uint64_t timeout_ms, topo_error *error) {
     pthread_mutex_lock(&follower->lock);
     client_event event = wait_for_news(follower, timeout_ms, error);

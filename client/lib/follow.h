@@ -27,6 +27,9 @@ TOPO_MUST_USE client_follower *client_follow(client_handle *client, const Protob
 TOPO_MUST_USE client_event client_follower_next(client_follower *follower, uint64_t timeout_ms,
                                                 topo_arena *arena, void **reply, topo_error *error);
 
+/* Has client_follower_next() give the latest reply once more, unless the stream has failed. */
+void client_follower_repeat(client_follower *follower);
+
 /* Waits for the first reply, and leaves it to be read. Time running out is a failure. */
 TOPO_MUST_USE bool client_follower_await(client_follower *follower, uint64_t timeout_ms,
                                          topo_error *error);
