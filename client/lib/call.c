@@ -1,4 +1,5 @@
 /* Unary calls: attempts until one is answered, and pages until the last. */
+#include "base/buf.h"
 #include "base/clock.h"
 #include "client/lib/handle.h"
 #include "client/lib/message.h"
@@ -87,17 +88,23 @@ static bool exchange(unary_call *call, topo_error *error) {
 static bool join_later_pages(unary_call *call, ProtobufCMessage *joined, topo_error *error) {
     char **token = client_member(call->request, "page_token", PROTOBUF_C_TYPE_STRING);
     char **next = client_member(joined, "next_page_token", PROTOBUF_C_TYPE_STRING);
-    size_t capacity = 0;
-    while (token && next && **next) {
+    if (!token || !next || !**next)
+        return true;
+    topo_buf pages = {0};
+    topo_buf_append(&pages, &joined, sizeof joined);
+    bool ok = true;
+    while (ok && **next) {
         *token = *next;
         client_retry_extend(&call->retry);
-        if (!exchange(call, error))
-            return false;
-        if (!client_join_page(joined, call->reply, &capacity, call->arena))
-            return topo_fail_memory(error);
+        ok = exchange(call, error);
+        topo_buf_append(&pages, &call->reply, sizeof call->reply);
         *next = (char *)client_string(call->reply, "next_page_token");
     }
-    return true;
+    if (ok && (pages.failed || !client_join_pages((ProtobufCMessage **)(void *)pages.data,
+                                                  pages.size / sizeof joined, call->arena)))
+        ok = topo_fail_memory(error);
+    topo_buf_fini(&pages);
+    return ok;
 }
 
 static void *run(client_handle *client, const ProtobufCMessage *request, uint64_t timeout_ms,

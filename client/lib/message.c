@@ -86,43 +86,47 @@ uint64_t client_u64(const ProtobufCMessage *message, const char *path) {
     return value ? *value : 0;
 }
 
-/* What is paged is a reply's first repeated field, unless it lies deeper. */
-static const char *paged_path(const ProtobufCMessageDescriptor *type) {
-    if (type == &topod__v1__get_tensor_response__descriptor)
-        return "tensor.shards";
-    if (type == &topod__v1__get_devices_response__descriptor)
-        return "devices.device";
-    for (unsigned i = 0; i < type->n_fields; i++)
-        if (type->fields[i].label == PROTOBUF_C_LABEL_REPEATED)
-            return type->fields[i].name;
-    return "";
+/* The items that `page` has of the repeated field at `path`, if any. */
+static size_t items_of(const ProtobufCMessage *page, const char *path, const char **items) {
+    ProtobufCMessage *owner;
+    const ProtobufCFieldDescriptor *field = client_field(page, path, NULL, &owner);
+    *items = field ? *CLIENT_AT(const char *, owner, field->offset) : NULL;
+    return *items ? *CLIENT_AT(size_t, owner, field->quantifier_offset) : 0;
 }
 
-bool client_join_page(ProtobufCMessage *joined, const ProtobufCMessage *page, size_t *capacity,
-                      topo_arena *arena) {
-    const char *path = paged_path(page->descriptor);
-    ProtobufCMessage *from, *to;
-    const ProtobufCFieldDescriptor *field = client_field(page, path, NULL, &from);
-    size_t added = field ? *CLIENT_AT(size_t, from, field->quantifier_offset) : 0;
-    if (added == 0)
-        return true;
-    if (!client_field(joined, path, arena, &to))
+static bool join_field(ProtobufCMessage *const *pages, size_t page_count, const char *path,
+                       topo_arena *arena) {
+    const char *items;
+    size_t total = 0;
+    for (size_t i = 0; i < page_count; i++)
+        total += items_of(pages[i], path, &items);
+    ProtobufCMessage *owner;
+    const ProtobufCFieldDescriptor *field = client_field(pages[0], path, arena, &owner);
+    char *joined = field ? topo_arena_calloc(arena, total, client_value_size(field)) : NULL;
+    if (!joined)
         return false;
-
-    size_t size = client_value_size(field);
-    size_t *count = CLIENT_AT(size_t, to, field->quantifier_offset);
-    char **items = CLIENT_AT(char *, to, field->offset);
-    if (*count + added > *capacity) {
-        *capacity = 2 * *count + added;
-        char *grown = topo_arena_calloc(arena, *capacity, size);
-        if (!grown)
-            return false;
-        if (*count > 0)
-            memcpy(grown, *items, *count * size);
-        *items = grown;
+    for (size_t i = 0, used = 0; i < page_count; i++) {
+        size_t size = items_of(pages[i], path, &items) * client_value_size(field);
+        if (size > 0)
+            memcpy(joined + used, items, size);
+        used += size;
     }
-    memcpy(*items + *count * size, *CLIENT_AT(char *, from, field->offset), added * size);
-    *count += added;
+    *CLIENT_AT(char *, owner, field->offset) = joined;
+    *CLIENT_AT(size_t, owner, field->quantifier_offset) = total;
+    return true;
+}
+
+bool client_join_pages(ProtobufCMessage *const *pages, size_t count, topo_arena *arena) {
+    /* What is paged is a reply's repeated fields, except in the two where it lies deeper. */
+    const ProtobufCMessageDescriptor *type = pages[0]->descriptor;
+    if (type == &topod__v1__get_tensor_response__descriptor)
+        return join_field(pages, count, "tensor.shards", arena);
+    if (type == &topod__v1__get_devices_response__descriptor)
+        return join_field(pages, count, "devices.device", arena);
+    for (unsigned i = 0; i < type->n_fields; i++)
+        if (type->fields[i].label == PROTOBUF_C_LABEL_REPEATED &&
+            !join_field(pages, count, type->fields[i].name, arena))
+            return false;
     return true;
 }
 

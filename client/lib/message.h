@@ -29,10 +29,9 @@ void *client_member(const ProtobufCMessage *message, const char *path, ProtobufC
 const char *client_string(const ProtobufCMessage *message, const char *path);
 uint64_t client_u64(const ProtobufCMessage *message, const char *path);
 
-/* Adds the items of `page` to those of `joined`, an earlier page of the same reply. `*capacity` is
- * this function's own, and starts as 0. False without memory. */
-TOPO_MUST_USE bool client_join_page(ProtobufCMessage *joined, const ProtobufCMessage *page,
-                                    size_t *capacity, topo_arena *arena);
+/* Gives the first of a reply's pages the items of them all. False without memory. */
+TOPO_MUST_USE bool client_join_pages(ProtobufCMessage *const *pages, size_t count,
+                                     topo_arena *arena);
 
 typedef struct {
     char path[128]; /* "/topod.v1.TopologyService/GetRank" */

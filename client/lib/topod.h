@@ -439,6 +439,59 @@ typedef struct {
 TOPOD_API const topod_devices *topod_get_devices(topod_client *client, const topod_query *query,
                                                  topod_error *error);
 
+/* What one rank of the new revision keeps and fetches. */
+typedef struct {
+    size_t struct_size;
+    uint32_t rank;
+    int32_t from_rank; /* the rank that its device had before, or -1 */
+    const char *device;
+    uint64_t moved_bytes;
+    uint64_t kept_bytes;
+    uint64_t checkpoint_bytes;
+} topod_rank_movement;
+
+typedef enum {
+    TOPOD_SOURCE_UNSPECIFIED = 0,
+    TOPOD_SOURCE_KEPT = 1, /* the worker's own device, though perhaps elsewhere in its buffer */
+    TOPOD_SOURCE_DEVICE = 2,
+    TOPOD_SOURCE_CHECKPOINT = 3
+} topod_transfer_source;
+
+/* One box of a worker's new shard, and where it comes from. */
+typedef struct {
+    size_t struct_size;
+    const char *tensor;
+    const topod_box *box;
+    uint64_t bytes;
+    topod_transfer_source source;
+    /* Unless it comes from the checkpoint: its holder in the old revision, and its place there. */
+    uint32_t source_rank;
+    const char *source_device;
+    const uint64_t *source_offset;
+    size_t source_offset_count;
+} topod_transfer;
+
+typedef struct {
+    size_t struct_size;
+    uint64_t revision;
+    uint64_t from_revision;
+    uint32_t moved_ranks;
+    uint64_t moved_bytes;
+    uint64_t kept_bytes;
+    uint64_t checkpoint_bytes;
+    const topod_rank_movement *const *ranks; /* every rank, or the worker's own */
+    size_t rank_count;
+    const topod_transfer *const *transfers; /* topod_plan_transfers */
+    size_t transfer_count;
+} topod_reshard;
+
+/* How to get from the shards of `from_revision` to those of the query's revision: the sums of every
+ * rank; and the transfers of the query's worker. */
+TOPOD_API const topod_reshard *topod_plan_reshard(topod_client *client, const topod_query *query,
+                                                  uint64_t from_revision, topod_error *error);
+TOPOD_API const topod_reshard *topod_plan_transfers(topod_client *client, const topod_query *query,
+                                                    uint64_t from_revision, topod_error *error);
+
 /* ---- Jobs and their changes ---- */
 
 /* How to make a change. A call refuses a member that it cannot honour. NULL is all defaults. */

@@ -121,6 +121,25 @@ const topod_devices *topod_get_devices(topod_client *client, const topod_query *
     return ask(client, query, &request.base, &api_devices, error);
 }
 
+const topod_reshard *topod_plan_reshard(topod_client *client, const topod_query *query,
+                                        uint64_t from_revision, topod_error *error) {
+    Topod__V1__PlanReshardRequest request = TOPOD__V1__PLAN_RESHARD_REQUEST__INIT;
+    request.from_revision = from_revision;
+    api_call call;
+    if (api_begin(&call, client) && api_fill(&call, &api_query, query, &request.base)) {
+        request.worker = NULL;
+        api_exchange(&call, &request.base, &api_reshard);
+    }
+    return api_end(&call, error);
+}
+
+const topod_reshard *topod_plan_transfers(topod_client *client, const topod_query *query,
+                                          uint64_t from_revision, topod_error *error) {
+    Topod__V1__PlanReshardRequest request = TOPOD__V1__PLAN_RESHARD_REQUEST__INIT;
+    request.from_revision = from_revision;
+    return ask(client, query, &request.base, &api_reshard, error);
+}
+
 const topod_health *topod_check_health(topod_client *client, const char *service,
                                        topod_error *error) {
     Grpc__Health__V1__HealthCheckRequest request = GRPC__HEALTH__V1__HEALTH_CHECK_REQUEST__INIT;

@@ -7,31 +7,26 @@
 
 /* The rows of a table, for the struct that T names. Those that end in _AT give the field's path,
  * where that is not the member's name. */
-#define ROW(member, field)                                                                         \
-    .name = #member, .path = (field), .offset = offsetof(T, member),                               \
-    .size = sizeof(((T *)0)->member)
-#define VALUE_AT(member, field)                                                                    \
-    { ROW(member, field) }
-#define VALUE(member) VALUE_AT(member, #member)
-#define ARRAY_AT(member, count, field)                                                             \
-    { ROW(member, field), .count_offset = offsetof(T, count) }
-#define ARRAY(member, count) ARRAY_AT(member, count, #member)
-#define STRUCT_AT(member, of, field)                                                               \
-    { ROW(member, field), .type = &api_##of }
-#define STRUCT(member, of) STRUCT_AT(member, of, #member)
-#define STRUCTS_AT(member, count, of, field)                                                       \
-    { ROW(member, field), .count_offset = offsetof(T, count), .type = &api_##of }
-#define STRUCTS(member, count, of) STRUCTS_AT(member, count, of, #member)
+// clang-format off
+#define ROW(member, field) \
+    .name = #member, .path = (field), .offset = offsetof(T, member), .size = sizeof(((T *)0)->member)
+#define COUNT(count) .count_offset = offsetof(T, count)
+
+#define VALUE_AT(member, field)              {ROW(member, field)}
+#define ARRAY_AT(member, count, field)       {ROW(member, field), COUNT(count)}
+#define STRUCT_AT(member, of, field)         {ROW(member, field), .type = &api_##of}
+#define STRUCTS_AT(member, count, of, field) {ROW(member, field), COUNT(count), .type = &api_##of}
+#define VALUE(member)                        VALUE_AT(member, #member)
+#define ARRAY(member, count)                 ARRAY_AT(member, count, #member)
+#define STRUCT(member, of)                   STRUCT_AT(member, of, #member)
+#define STRUCTS(member, count, of)           STRUCTS_AT(member, count, of, #member)
 
 #define QUOTE(name) #name
 #define NAME_OF(type) QUOTE(type)
-#define TYPE(descriptor, ...)                                                                      \
-    .name = NAME_OF(T), .size = sizeof(T), .message = (descriptor),                                \
-    .fields = (const api_field[]) {                                                                \
-        __VA_ARGS__, {                                                                             \
-            0                                                                                      \
-        }                                                                                          \
-    }
+#define TYPE(descriptor, ...) \
+    .name = NAME_OF(T), .size = sizeof(T), .message = (descriptor), \
+    .fields = (const api_field[]){__VA_ARGS__, {0}}
+// clang-format on
 
 #define T topod_parallelism
 static const api_type api_parallelism = {
@@ -190,6 +185,25 @@ const api_type api_tensor = {
 #define T topod_devices
 const api_type api_devices = {TYPE(&topod__v1__get_devices_response__descriptor, VALUE(revision),
                                    STRUCT_AT(configuration, device_configuration, "devices"))};
+#undef T
+
+#define T topod_rank_movement
+static const api_type api_rank_movement = {TYPE(&topod__v1__rank_movement__descriptor, VALUE(rank),
+                                                VALUE(from_rank), VALUE(device), VALUE(moved_bytes),
+                                                VALUE(kept_bytes), VALUE(checkpoint_bytes))};
+#undef T
+
+#define T topod_transfer
+static const api_type api_transfer = {TYPE(
+    &topod__v1__transfer__descriptor, VALUE(tensor), STRUCT(box, box), VALUE(bytes), VALUE(source),
+    VALUE(source_rank), VALUE(source_device), ARRAY(source_offset, source_offset_count))};
+#undef T
+
+#define T topod_reshard
+const api_type api_reshard = {
+    TYPE(&topod__v1__plan_reshard_response__descriptor, VALUE(revision), VALUE(from_revision),
+         VALUE(moved_ranks), VALUE(moved_bytes), VALUE(kept_bytes), VALUE(checkpoint_bytes),
+         STRUCTS(ranks, rank_count, rank_movement), STRUCTS(transfers, transfer_count, transfer))};
 #undef T
 
 #define T topod_change
