@@ -1,0 +1,70 @@
+"""The client of topod, the topology service of an ML cluster.
+
+    import topod
+
+    me = topod.connect().rank()  # the server, job and rank come from the environment
+    print(me.rank, me.group("tp").index, me.layers)
+
+`topod.torch` and `topod.jax` set those frameworks up from the daemon's answers.
+"""
+
+from ._client import Client, connect
+from ._errors import Error
+from ._membership import Membership
+from ._types import (
+    Axis,
+    Box,
+    Devices,
+    Group,
+    Groups,
+    HostSet,
+    Iota,
+    Job,
+    JobState,
+    Parallelism,
+    Rank,
+    RankMovement,
+    Readiness,
+    Refusal,
+    Reshard,
+    Run,
+    Seat,
+    Shard,
+    Shards,
+    Split,
+    Status,
+    Stride,
+    Tensor,
+    Transfer,
+)
+
+__all__ = [
+    "Axis",
+    "Box",
+    "Client",
+    "Devices",
+    "Error",
+    "Group",
+    "Groups",
+    "HostSet",
+    "Iota",
+    "Job",
+    "JobState",
+    "Membership",
+    "Parallelism",
+    "Rank",
+    "RankMovement",
+    "Readiness",
+    "Refusal",
+    "Reshard",
+    "Run",
+    "Seat",
+    "Shard",
+    "Shards",
+    "Split",
+    "Status",
+    "Stride",
+    "Tensor",
+    "Transfer",
+    "connect",
+]
