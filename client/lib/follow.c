@@ -30,6 +30,7 @@ struct client_follower {
     topo_arena arena;
     ProtobufCMessage *request;
     char process_id[CLIENT_ID_SIZE];
+    rpc_address address;
 
     pthread_mutex_t lock; /* over the rest */
     topo_buf latest;      /* the last reply, encoded */
@@ -164,6 +165,10 @@ static void run_stream(client_follower *follower, client_retry *retry, topo_erro
         return;
     uint64_t start_ms = topo_monotonic_ms();
     topo_arena arena = {0};
+    char **address = client_member(follower->request, "host.address", PROTOBUF_C_TYPE_STRING);
+    if (address && !**address && follower->options.find_address &&
+        client_link_own_address(stream->link, &follower->address))
+        *address = follower->address.host;
     set_connected(follower, true);
     const ProtobufCMessage *request = opening(follower, &arena, error);
     bool begun = request && client_stream_begin(stream, request, follower->joins, error);

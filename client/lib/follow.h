@@ -16,6 +16,8 @@ typedef struct {
     uint64_t job_wait_ms;
     /* Fail when a stream that has answered breaks, instead of opening another. */
     bool once;
+    /* For a Join without an address: use this machine's on the way to the daemon. */
+    bool find_address;
 } client_follow_options;
 
 /* Copies `request` and returns at once. A Join's empty process id is filled in. */

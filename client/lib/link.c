@@ -292,6 +292,19 @@ void client_link_move_on(client_link *link, client_retry *retry, const char *cau
     disconnect(link);
 }
 
+bool client_link_own_address(const client_link *link, rpc_address *out) {
+    rpc_endpoint local;
+    if (!rpc_client_local_endpoint(link->connection, &local))
+        return false;
+    /* A daemon on this machine may have clients on others, to whom loopback is of no use. */
+    rpc_endpoints found;
+    *out = (rpc_address){0};
+    if (!rpc_endpoint_is_loopback(&local) || gethostname(out->host, RPC_HOST_MAX) != 0 ||
+        !rpc_address_resolve(out, &found, NULL))
+        rpc_endpoint_address(&local, out);
+    return true;
+}
+
 rpc_request *client_link_start(client_link *link, rpc_request_options options, topo_error *error) {
     rpc_header authorization = {"authorization", link->settings->authorization};
     options.headers = &authorization;

@@ -74,6 +74,10 @@ TOPO_MUST_USE bool client_link_connect(client_link *link, client_retry *retry, t
 /* Leaves the daemon, whose call has failed for `cause`, so that the next connect moves on. */
 void client_link_move_on(client_link *link, client_retry *retry, const char *cause);
 
+/* The host by which those who reach the same daemon can probably reach this machine. It may look a
+ * name up, which blocks. False unless the link is connected. */
+TOPO_MUST_USE bool client_link_own_address(const client_link *link, rpc_address *out);
+
 /* Starts a call on `connection`, with the client's credentials added to `options`. */
 TOPO_MUST_USE rpc_request *client_link_start(client_link *link, rpc_request_options options,
                                              topo_error *error);
