@@ -32,13 +32,14 @@ def topoctl(*args, server=None, check=True, env=None, **options):
 class Daemon:
     """One daemon, with its files in `folder`. It can be started again, on the same port."""
 
-    def __init__(self, folder, *flags, env=None, prefix=()):
+    def __init__(self, folder, *flags, env=None, prefix=(), program=TOPOD):
         self.folder = pathlib.Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = self.folder / "data"
         self.flags = [str(flag) for flag in flags]
         self.env = env or {}
         self.prefix = list(prefix)
+        self.program = program
         self.address = "127.0.0.1:0"
         self.process = None
         self._clients = []
@@ -51,7 +52,7 @@ class Daemon:
         flags = [word for pair in defaults.items() if pair[0] not in self.flags for word in pair]
         with open(self.folder / "log", "wb") as log:
             self.process = subprocess.Popen(
-                [*self.prefix, TOPOD, *flags, *self.flags],
+                [*self.prefix, self.program, *flags, *self.flags],
                 env=clean_environment(**self.env),
                 stdin=subprocess.DEVNULL,
                 stderr=log,

@@ -1,1 +1,1 @@
-fuzz_targets += {}
+fuzz_targets += {'records': {'sources': files('records.c'), 'dependencies': server_dep}}
