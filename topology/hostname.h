@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Orders as people do: node7, node8, node66. Runs of digits compare as numbers. The order is total:
  * only names that differ in nothing but case are equal. Returns as strcmp does. */
@@ -20,3 +21,9 @@ typedef enum {
 
 /* A TOPO_HOST_SHORT match counts only where no name is the same, and only if it is the only one. */
 topo_host_match topo_host_compare(const char *a, const char *b);
+
+/* Whether the first `size` bytes of two names are the same. Only A-Z have a case, in any locale. */
+bool topo_host_same(const char *a, const char *b, size_t size);
+
+/* A hash that is equal for names that are the same. `size` is at most TOPO_MAX_HOST_NAME. */
+uint64_t topo_host_hash(uint64_t seed, const char *name, size_t size);

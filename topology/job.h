@@ -25,7 +25,8 @@ typedef struct {
     uint32_t *local_replicas; /* for each host with ranks, its data_parallel_size_local */
     char **warnings;          /* at most TOPO_MAX_WARNINGS, a line each */
     size_t warning_count;
-    Topod__V1__Axis **axes; /* layout.axis_count of them, as Job.axes has them */
+    Topod__V1__Axis **axes;   /* layout.axis_count of them, as Job.axes has them */
+    Topod__V1__Group *groups; /* for each axis, what all of its groups have in common */
     topo_arena arena;
 } topo_job;
 
@@ -34,6 +35,8 @@ typedef struct {
  *
  * A refusal is INVALID_ARGUMENT with a line for each violation that fits, then a count of the rest,
  * then the nearest sizes that would work. Unknown fields and a spec past 3 MiB are violations too.
+ * With a NULL `error`, no time is spent on the message.
+ *
  * The costliest specs take about a second, so keep this off a loop that serves queries. */
 TOPO_MUST_USE topo_job *topo_job_new(const Topod__V1__JobSpec *spec,
                                      const Topod__Store__V1__Assignment *assignment,

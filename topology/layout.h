@@ -34,7 +34,7 @@ typedef struct {
 
 typedef struct {
     topo_layout_style style;
-    uint32_t rank_count;
+    uint32_t rank_count; /* 0 if they are too many */
     uint32_t axis_count;
     topo_axis axes[2 * TOPO_MAX_MESH_AXES]; /* in the order of Job.axes */
     topo_span kinds[TOPO_KIND_COUNT];       /* what each kind means; size 1 if nothing */
@@ -57,9 +57,8 @@ const topo_span *topo_layout_find(const topo_layout *layout, const char *name);
 TOPO_MUST_USE bool topo_layout_combine(const topo_layout *layout, char *const *names, size_t count,
                                        topo_span *out, topo_error *error);
 
-/* Adds the digits of `faster` to `span`, or returns false if they do not fit it. */
-TOPO_MUST_USE bool topo_layout_extend(const topo_layout *layout, topo_span *span,
-                                      const topo_span *faster);
+/* topo_span_append, for spans of a layout that may have sizes only. */
+void topo_layout_join(const topo_layout *layout, topo_span *span, const topo_span *faster);
 
 /* The index of `rank` on all axes of a kind: its stage, its replica, and so on. */
 static inline uint32_t topo_layout_index(const topo_layout *layout, topo_kind kind, uint32_t rank) {

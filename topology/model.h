@@ -15,6 +15,7 @@ typedef struct {
     topo_partition experts; /* over TOPO_KIND_EXPERT */
     topo_tensor *tensors;   /* one for each TensorSpec */
     uint32_t tensor_count;
+    uint64_t instance_count; /* with templates expanded */
 } topo_model;
 
 /* Checks all of `spec`, which may be NULL, except that its names differ (see names.h). The model

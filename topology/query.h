@@ -17,6 +17,8 @@ typedef struct {
     uint64_t revision;
     topo_arena *arena;
     topo_error *error;
+    /* Not NULL: rather than take more than about a millisecond, set this and fail with no error. */
+    bool *too_slow;
 } topo_query;
 
 /* The rank of `worker`. NULL or an empty one is INVALID_ARGUMENT. */

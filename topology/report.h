@@ -4,9 +4,13 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
+
+#include <protobuf-c/protobuf-c.h>
 
 #include "base/buf.h"
 #include "base/error.h"
+#include "base/text.h"
 
 typedef struct {
     size_t room;     /* the most bytes that `lines` may have */
@@ -19,6 +23,9 @@ typedef struct {
 /* Room that leaves a topo_error space for the count of the rest, and for advice. */
 #define TOPO_REPORT_ERROR_ROOM (TOPO_ERROR_MAX - 400)
 
+/* The two arguments of "%.*s" for a user's text of any length: its start, in whole characters. */
+#define TOPO_QUOTED(text) (int)topo_utf8_trim(text, strnlen(text, 256)), (text)
+
 void topo_report_fini(topo_report *report);
 
 /* Adds a violation. Control characters in it are escaped, so it stays one line. */
@@ -28,6 +35,10 @@ void topo_report_add(topo_report *report, const char *format, ...) TOPO_PRINTF(2
 void topo_report_about(topo_report *report, const char *subject, const char *format, ...)
     TOPO_PRINTF(3, 4);
 
+/* Adds one for each message within `message` that has fields of a newer schema. In a spec they
+ * cannot be ignored, as they might change the placement. */
+void topo_report_unknown_fields(topo_report *report, const ProtobufCMessage *message);
+
 /* Returns `allocation`, having noted it if it is NULL. */
 static inline void *topo_report_allocated(topo_report *report, void *allocation) {
     report->out_of_memory |= !allocation;
@@ -36,6 +47,11 @@ static inline void *topo_report_allocated(topo_report *report, void *allocation)
 
 static inline bool topo_report_clean(const topo_report *report) {
     return !report->count && !report->out_of_memory;
+}
+
+/* Whether further checks would be wasted: nobody will read what they find. */
+static inline bool topo_report_settled(const topo_report *report) {
+    return report->out_of_memory || (report->count && !report->room);
 }
 
 /* Ends `lines` with the count of those left out, and then `advice` unless that is empty. */

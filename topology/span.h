@@ -41,6 +41,9 @@ bool topo_span_fits(const topo_span *a, const topo_span *b);
 /* Adds the digits of `faster`, which fits `span`, to its end. Neighbours are merged. */
 void topo_span_append(topo_span *span, const topo_span *faster);
 
+/* The same groups, with each one's members in ascending order. */
+topo_span topo_span_sorted(const topo_span *span);
+
 /* The digits that `span` leaves out of `rank_count` ranks, by falling step. */
 topo_span topo_span_rest(const topo_span *span, uint32_t rank_count);
 

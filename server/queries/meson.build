@@ -1,0 +1,1 @@
+server_sources += files('topology_service.c')

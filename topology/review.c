@@ -1,0 +1,106 @@
+#include "topology/review.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "topology/tensor.h"
+
+TOPO_PRINTF(2, 3) static bool warn(topo_job *job, const char *format, ...) {
+    if (job->warning_count == TOPO_MAX_WARNINGS)
+        return true;
+    topo_error text;
+    va_list args;
+    va_start(args, format);
+    topo_error_setv(&text, TOPO_OK, format, args);
+    va_end(args);
+    topo_buf line = {0};
+    topo_append_printable(&line, text.message);
+    char *copy = line.failed ? NULL : topo_arena_strdup(&job->arena, topo_buf_text(&line));
+    topo_buf_fini(&line);
+    job->warnings[job->warning_count++] = copy;
+    return copy;
+}
+
+/* Sets counts[host] to the number of different indexes on `span` among the host's ranks. */
+static bool count_indexes(const topo_devices *devices, const topo_span *span, uint32_t *counts) {
+    uint32_t *seen_on = calloc(span->size, sizeof *seen_on); /* the last host, plus 1 */
+    if (!seen_on)
+        return false;
+    for (topo_seat seat = {0}; seat.host < devices->node_count; seat.host++) {
+        uint32_t ranks = topo_devices_ranks_on(devices, seat.host);
+        counts[seat.host] = 0;
+        for (seat.local = 0; seat.local < ranks; seat.local++) {
+            uint32_t index = topo_span_index(span, topo_devices_at(devices, seat));
+            counts[seat.host] += seen_on[index] != seat.host + 1;
+            seen_on[index] = seat.host + 1;
+        }
+    }
+    free(seen_on);
+    return true;
+}
+
+static bool warn_of_group(topo_job *job, uint32_t first, uint32_t stray) {
+    topo_host a, b;
+    topo_devices_host(&job->devices, topo_devices_seat(&job->devices, first).host, &a);
+    topo_devices_host(&job->devices, topo_devices_seat(&job->devices, stray).host, &b);
+    return warn(job,
+                "a tensor-parallel group spans hosts, so its collectives cross the network: with "
+                "tp=%u, rank %u is on %s and rank %u on %s",
+                job->layout.kinds[TOPO_KIND_TENSOR].size, first, a.name, stray, b.name);
+}
+
+static bool review_tensor_groups(topo_job *job) {
+    const topo_span *tp = &job->layout.kinds[TOPO_KIND_TENSOR];
+    if (tp->size == 1 || job->devices.node_count < 2)
+        return true;
+    topo_span groups = topo_span_rest(tp, job->layout.rank_count);
+    for (uint32_t id = 0; id < groups.size; id++) {
+        uint32_t first = topo_span_offset(&groups, id);
+        uint32_t host = topo_devices_seat(&job->devices, first).host;
+        for (uint32_t index = 1; index < tp->size; index++) {
+            uint32_t rank = first + topo_span_offset(tp, index);
+            if (topo_devices_seat(&job->devices, rank).host != host)
+                return warn_of_group(job, first, rank);
+        }
+    }
+    return true;
+}
+
+/* Megatron asks for more than the same pipeline groups. */
+static bool review_megatron(topo_job *job) {
+    const topo_layout *layout = &job->layout;
+    const topo_span *pp = &layout->kinds[TOPO_KIND_PIPELINE];
+    if (layout->style != TOPO_LAYOUT_MEGATRON || pp->size == 1 ||
+        pp->size * pp->digits[0].step == layout->rank_count)
+        return true;
+    uint32_t dp = layout->kinds[TOPO_KIND_DATA].size, edp = topo_layout_find(layout, "edp")->size;
+    return dp == edp ||
+           warn(job, "Megatron starts only if pp is last in the order or dp=%u equals edp=%u", dp,
+                edp);
+}
+
+static bool review_model(topo_job *job) {
+    const topo_partition *experts = &job->model.experts;
+    bool good = !experts->count || experts->count >= experts->holders ||
+                warn(job, "ep=%u is more than the %u experts, so some ranks hold none",
+                     experts->holders, experts->count);
+    for (uint32_t i = 0; good && i < job->model.tensor_count; i++) {
+        const topo_tensor *tensor = &job->model.tensors[i];
+        for (const char *at = strchr(tensor->spec->name, '{'); at; at = strchr(at + 1, '{')) {
+            if (at != tensor->layer_mark && at != tensor->expert_mark) {
+                good = warn(job, "%s: only {layer} and {expert} are filled in", tensor->spec->name);
+                break;
+            }
+        }
+    }
+    return good;
+}
+
+bool topo_job_review(topo_job *job) {
+    job->warnings = TOPO_ARENA_NEW(&job->arena, char *, TOPO_MAX_WARNINGS);
+    job->local_replicas = TOPO_ARENA_NEW(&job->arena, uint32_t, job->devices.node_count);
+    return job->warnings && job->local_replicas &&
+           count_indexes(&job->devices, &job->layout.kinds[TOPO_KIND_DATA], job->local_replicas) &&
+           review_tensor_groups(job) && review_megatron(job) && review_model(job);
+}
