@@ -1,12 +1,12 @@
 #!/bin/sh
-# Builds topod_VERSION_ARCH.deb into the folder $1 (default: build), for this machine's release of
+# Builds topod_VERSION_ARCH.deb into the folder $1 (default: build-package), for this machine's release of
 # Debian or Ubuntu, and prints its path. Needs dpkg-dev, and no privileges.
 set -eu
 umask 022
 
 here=$(cd "$(dirname "$0")" && pwd)
 root=$(dirname "$(dirname "$here")")
-out=${1:-$root/build}
+out=${1:-$root/build-package}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 # dpkg-shlibdeps expects this layout.

@@ -42,7 +42,6 @@ spec:
           args:
             - exec
             - train
-            - --address=$(POD_IP)
             - --devices=8
             - --max-restarts=3
             - --timeout=30m

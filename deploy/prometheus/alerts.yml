@@ -49,8 +49,8 @@ groups:
         annotations:
           summary: "{{ $labels.method }} fails inside {{ $labels.instance }}"
 
-      - alert: TopodRefusingConnections
-        expr: increase(topod_connections_refused_total[5m]) > 0
+      - alert: TopodConnectionLimit
+        expr: increase(topod_accept_pauses_total[5m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is at its limit of connections"

@@ -22,7 +22,7 @@ typedef struct srv_meter srv_meter;
 typedef enum {
     SRV_COUNT_CONNECTIONS_OPENED,
     SRV_COUNT_CONNECTIONS_CLOSED,
-    SRV_COUNT_CONNECTIONS_REFUSED, /* at the limit; neither opened nor closed */
+    SRV_COUNT_CONNECTIONS_REFUSED, /* accepting has paused, at the limit */
     SRV_COUNT_HANDSHAKES_FAILED,
     SRV_COUNT_RELOADS,
     SRV_COUNT_RELOADS_FAILED,

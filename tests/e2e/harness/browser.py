@@ -84,7 +84,9 @@ class Tab:
     def run(self, script):
         """The value of a JavaScript expression, in which $ is document.querySelector."""
         script = f"(($) => ({script}))((selector) => document.querySelector(selector))"
-        done = self.send("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
+        done = self.send(
+            "Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in done, done
         return done["result"].get("value")
 
