@@ -50,4 +50,4 @@ subdir('queries')
 server_lib = static_library('server', server_sources, dependencies: server_deps)
 server_dep = declare_dependency(link_with: server_lib, dependencies: server_deps)
 
-topod = executable('topod', 'main.c', dependencies: server_dep, build_by_default: false)
+topod = executable('topod', 'main.c', dependencies: server_dep, install: true)

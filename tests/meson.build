@@ -5,3 +5,4 @@ foreach part : ['base', 'topology', 'rpc', 'store', 'server', 'membership', 'ops
 endforeach
 subdir('fuzz')
 subdir('bench')
+subdir('starve')
