@@ -248,6 +248,8 @@ bool cli_plan_search(cli_context *cli, const Topod__V1__JobSpec *spec,
                      const cli_warnings *warnings) {
     if (!check_request(cli, spec))
         return false;
+    for (size_t i = 0; i < warnings->count; i++)
+        cli_warn("%s", warnings->texts[i]);
     search s = {cli, spec, .vllm = TOPOD__V1__VLLM_LAYOUT__INIT,
                 .is_megatron = spec->layout_case == TOPOD__V1__JOB_SPEC__LAYOUT_MEGATRON};
     if (spec->parallelism)

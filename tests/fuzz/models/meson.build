@@ -1,1 +1,5 @@
-fuzz_targets += {}
+foreach name : ['hostfile', 'model-config', 'model-index', 'onnx', 'safetensors', 'topology-conf']
+  fuzz_targets += {
+    name: {'sources': files(name.underscorify() + '.c'), 'dependencies': [cli_dep]},
+  }
+endforeach

@@ -108,6 +108,22 @@ static bool add_holders(cli_context *cli, const Onnx__ShardingSpecProto *shardin
     return count > 0 || cli_fail(cli, "one of its device groups is empty");
 }
 
+static bool check_one_shard_each(cli_context *cli, const Topod__V1__TensorSpec *tensor,
+                                 uint32_t device_count) {
+    bool *holds = cli_need(calloc(device_count, sizeof *holds)), ok = true;
+    for (size_t i = 0; ok && i < tensor->n_device_group; i++) {
+        const Topod__V1__ReplicaGroup *group = tensor->device_group[i];
+        for (size_t j = 0; ok && j < group->n_replica_ids; j++) {
+            int64_t device = group->replica_ids[j];
+            ok = !holds[device] ||
+                 cli_fail(cli, "device %" PRId64 " would hold two shards of it", device);
+            holds[device] = true;
+        }
+    }
+    free(holds);
+    return ok;
+}
+
 bool cli_onnx_place(cli_context *cli, const Onnx__ShardingSpecProto *sharding,
                     uint32_t device_count, Topod__V1__TensorSpec *tensor) {
     Topod__V1__TensorSpec cut = *tensor;
@@ -128,5 +144,5 @@ bool cli_onnx_place(cli_context *cli, const Onnx__ShardingSpecProto *sharding,
         if (!add_holders(cli, sharding, i, cut.n_splits ? i + 1 : sharding->n_device, device_count,
                          tensor->device_group[i]))
             return false;
-    return true;
+    return check_one_shard_each(cli, tensor, device_count);
 }
