@@ -21,3 +21,5 @@ subdir('queries')
 
 cli_lib = static_library('cli', cli_sources, dependencies: cli_dependencies)
 cli_dep = declare_dependency(link_with: cli_lib, dependencies: cli_dependencies)
+
+topoctl = executable('topoctl', 'main.c', dependencies: cli_dep, install: true)
