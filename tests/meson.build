@@ -1,4 +1,9 @@
-cmocka_dep = dependency('cmocka')
+# `meson test` runs the unit tests and replays the fuzzers' seeds. `./dev test` adds e2e/.
+cmocka_dep = dependency('cmocka', required: false)
+if not cmocka_dep.found()
+  warning('cmocka is not installed, so the tests are not built')
+  subdir_done()
+endif
 
 foreach part : ['base', 'topology', 'rpc', 'store', 'server', 'membership', 'ops', 'lib', 'cli', 'models']
   subdir('unit' / part)
