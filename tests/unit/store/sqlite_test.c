@@ -118,12 +118,12 @@ TEST(a_change_behind_its_back_is_damage) {
 TEST(a_file_that_is_cut_short_or_missing_is_never_taken_for_a_new_one) {
     make_store();
     topo_buf image = read_database();
+    assert_int_equal(unlink(test_file("topod.db")), 0);
+    assert_will_not_open("is missing");
     for (size_t size = 0; size < image.size - 1024; size += 1024) {
         write_database(image.data, size);
         assert_will_not_open("is damaged");
     }
-    assert_int_equal(unlink(test_file("topod.db")), 0);
-    assert_will_not_open("is missing");
     topo_buf_fini(&image);
 }
 
