@@ -7,15 +7,15 @@
  * Every replica sees the same roster and may take any decision. Each is a compare-and-swap, so one
  * of them wins. A daemon on SQLite is the only replica, and runs the same path.
  *
- * This header is what the rest of the daemon calls: on the coordinator, unless it says otherwise.
+ * This header is what the rest of the daemon calls: on the coordinator, but for
+ * srv_assignment_carry in seating.h.
  */
 #pragma once
 
 #include "base/arena.h"
 #include "base/buf.h"
+#include "server/membership/seating.h"
 #include "server/store/store.h"
-#include "topod/store/v1/records.pb-c.h"
-#include "topod/v1/membership_service.pb-c.h"
 
 typedef struct srv_core srv_core;
 typedef struct srv_membership srv_membership;
@@ -32,7 +32,7 @@ typedef struct {
 TOPO_MUST_USE srv_membership *
 srv_membership_new(srv_core *core, const srv_membership_options *options, topo_error *error);
 
-/* Ends every Join and Watch with UNAVAILABLE, refuses new ones, and decides nothing further. */
+/* Decides and publishes nothing further, so that hosts that are sent away do not count as lost. */
 void srv_membership_drain(srv_membership *membership);
 
 /* Once the store has closed and the worker loops have stopped. The coordinator's loop must run
@@ -58,16 +58,6 @@ bool srv_membership_describe_present(srv_membership *membership, const char *job
 
 /* The revision that the job's run in progress is pinned to, which must be kept; or 0. */
 uint64_t srv_membership_running_revision(srv_membership *membership, const char *job);
-
-/* The assignment for a new revision with `spec`, which is valid and has `rank_count` ranks, after
- * one with `old_spec` and `old_assignment` (NULL: it has none). Hosts stay in place where they can,
- * and replaced ones stay replaced. `*out` is NULL if the spec says it all; otherwise it lies in
- * `arena` and may point into the arguments. Any thread may call it. */
-TOPO_MUST_USE bool srv_assignment_carry(const Topod__V1__JobSpec *old_spec,
-                                        const Topod__Store__V1__Assignment *old_assignment,
-                                        const Topod__V1__JobSpec *spec, uint32_t rank_count,
-                                        topo_arena *arena, Topod__Store__V1__Assignment **out,
-                                        topo_error *error);
 
 /* A job's hosts, as GetStatus counts them. */
 typedef struct {

@@ -1,1 +1,30 @@
-server_sources += files('membership.c')
+# The decisions, which do no I/O, are a library of their own so that they can be tested alone.
+roster_deps = [base_dep, proto_dep, topology_dep, rpc_dep]
+roster_lib = static_library(
+  'roster',
+  'copy.c',
+  'describe.c',
+  'intake.c',
+  'names.c',
+  'review.c',
+  'roster.c',
+  'run.c',
+  'seating.c',
+  'spares.c',
+  dependencies: roster_deps,
+)
+roster_dep = declare_dependency(link_with: roster_lib, dependencies: roster_deps)
+
+server_deps += roster_dep
+server_sources += files(
+  'decide.c',
+  'feed.c',
+  'membership.c',
+  'presence.c',
+  'replace.c',
+  'room.c',
+  'service.c',
+  'session.c',
+  'stream.c',
+  'watch.c',
+)

@@ -1,0 +1,164 @@
+#include "server/membership/stream.h"
+
+#include <stdlib.h>
+
+#include "server/membership/copy.h"
+#include "server/membership/intake.h"
+#include "server/membership/session.h"
+
+struct srv_encoded_reply {
+    size_t size;
+    uint8_t bytes[];
+};
+
+srv_stream *srv_stream_ref(srv_stream *stream) {
+    atomic_fetch_add(&stream->references, 1);
+    return stream;
+}
+
+void srv_stream_unref(srv_stream *stream) {
+    if (atomic_fetch_sub(&stream->references, 1) > 1)
+        return;
+    srv_copy_free(stream->host);
+    srv_copy_free(atomic_load(&stream->report));
+    free(atomic_load(&stream->reply));
+    free(stream->end_message);
+    free(stream);
+}
+
+/* ---- To the client ---- */
+
+static void flush(srv_stream *stream) {
+    if (!stream->call)
+        return;
+    if (atomic_load(&stream->ended)) {
+        rpc_call_finish(stream->call, stream->end_code, stream->end_message);
+    } else if (rpc_call_has_room(stream->call)) {
+        srv_encoded_reply *reply = atomic_exchange(&stream->reply, NULL);
+        if (reply)
+            rpc_call_send_encoded(stream->call, reply->bytes, reply->size);
+        free(reply);
+    }
+}
+
+static void on_down(topo_letter *letter) {
+    srv_stream *stream = TOPO_CONTAINER_OF(letter, srv_stream, down);
+    atomic_store(&stream->down_posted, false);
+    flush(stream);
+    srv_stream_unref(stream);
+}
+
+static void post_down(srv_stream *stream) {
+    if (!atomic_exchange(&stream->down_posted, true))
+        topo_mailbox_post(&stream->loop->mailbox, &srv_stream_ref(stream)->down, on_down);
+}
+
+bool srv_stream_send(srv_stream *stream, const Topod__V1__JoinResponse *reply) {
+    size_t size = protobuf_c_message_get_packed_size(&reply->base);
+    srv_encoded_reply *encoded = malloc(sizeof *encoded + size);
+    if (!encoded)
+        return false;
+    encoded->size = protobuf_c_message_pack(&reply->base, encoded->bytes);
+    free(atomic_exchange(&stream->reply, encoded));
+    post_down(stream);
+    return true;
+}
+
+void srv_stream_end(srv_stream *stream, const topo_error *error) {
+    if (atomic_load(&stream->ended))
+        return;
+    stream->end_code = error->code;
+    stream->end_message = strdup(error->message);
+    atomic_store(&stream->ended, true);
+    post_down(stream);
+}
+
+/* ---- From the client ---- */
+
+static void on_up(topo_letter *letter) {
+    srv_stream *stream = TOPO_CONTAINER_OF(letter, srv_stream, up);
+    atomic_store(&stream->up_posted, false);
+    /* In this order, so that the last report of a stream that has closed is not missed. */
+    bool closed = atomic_load(&stream->closed);
+    srv_session_hear(stream, atomic_exchange(&stream->report, NULL), closed);
+    srv_stream_unref(stream);
+}
+
+static void post_up(srv_stream *stream) {
+    if (!atomic_exchange(&stream->up_posted, true))
+        topo_mailbox_post(&stream->loop->core->mailbox, &srv_stream_ref(stream)->up, on_up);
+}
+
+/* Copies `text` to `*next`, and moves that past it. */
+static const char *keep(char **next, const char *text) {
+    const char *copy = *next;
+    *next = stpcpy(*next, text) + 1;
+    return copy;
+}
+
+static srv_stream *open_stream(srv_call *call, const Topod__V1__JoinRequest *request,
+                               topo_error *error) {
+    Topod__V1__Host *host = srv_intake_host(request, error);
+    if (!host)
+        return NULL;
+    const char *caller = srv_caller_name(&call->caller), *peer = rpc_call_peer(call->rpc)->address;
+    srv_stream *stream =
+        calloc(1, sizeof *stream + strlen(request->job) + strlen(caller) + strlen(peer) + 3);
+    if (!stream) {
+        srv_copy_free(host);
+        topo_fail_memory(error);
+        return NULL;
+    }
+    char *next = stream->texts;
+    stream->job = keep(&next, request->job);
+    stream->caller = keep(&next, caller);
+    stream->peer = keep(&next, peer);
+    stream->host = host;
+    stream->loop = call->loop;
+    stream->call = call->rpc;
+    atomic_init(&stream->references, 1);
+    uint64_t timeout_ms = call->loop->core->options->host_timeout_ms;
+    rpc_call_keep_alive(call->rpc, (uint32_t)TOPO_MIN(timeout_ms, UINT32_MAX));
+    return stream;
+}
+
+static void on_message(srv_call *call, ProtobufCMessage *message) {
+    const Topod__V1__JoinRequest *request = (const Topod__V1__JoinRequest *)message;
+    topo_error error;
+    Topod__V1__WorkerReport *report = NULL;
+    if ((request->report && !(report = srv_intake_report(request->report, &error))) ||
+        (!call->user && !(call->user = open_stream(call, request, &error)))) {
+        srv_copy_free(report);
+        rpc_call_fail(call->rpc, &error);
+        return;
+    }
+    srv_stream *stream = call->user;
+    if (report)
+        srv_copy_free(atomic_exchange(&stream->report, report));
+    post_up(stream);
+}
+
+static void on_half_close(srv_call *call) {
+    if (call->user)
+        rpc_call_finish(call->rpc, TOPO_OK, NULL);
+    else
+        rpc_call_finish(call->rpc, TOPO_INVALID_ARGUMENT, "send a job and a host before closing");
+}
+
+static void on_writable(srv_call *call) {
+    if (call->user)
+        flush(call->user);
+}
+
+static void on_done(srv_call *call, topo_code code) {
+    (void)code;
+    srv_stream *stream = call->user;
+    if (!stream)
+        return;
+    stream->call = NULL;
+    atomic_store(&stream->closed, true);
+    post_up(stream);
+    srv_stream_unref(stream);
+}
+
+const srv_handler srv_join_handler = {on_message, on_half_close, on_writable, on_done};

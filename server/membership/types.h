@@ -1,0 +1,38 @@
+/* Short names for the messages that membership handles, and what all its files share. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "topod/store/v1/membership.pb-c.h"
+#include "topod/store/v1/records.pb-c.h"
+#include "topod/v1/membership_service.pb-c.h"
+#include "topology/bounds.h"
+
+typedef Topod__Store__V1__Assignment srv_assignment;
+typedef Topod__Store__V1__Assignment__Replacement srv_replacement;
+typedef Topod__Store__V1__Claim srv_claim_record;
+typedef Topod__Store__V1__Presence srv_presence_record;
+typedef Topod__Store__V1__RunRecord srv_run_record;
+
+#define SRV_RUN(state) TOPOD__V1__RUN_STATE__RUN_STATE_##state
+#define SRV_STEP(step) TOPOD__V1__STEP__STEP_##step
+#define SRV_WORKERS(state) TOPOD__V1__WORKER_STATE__WORKER_STATE_##state
+
+/* The claims in one presence record. It is part of the stored format. */
+#define SRV_PART_SLOTS 128u
+
+/* A time that never comes. */
+#define SRV_NEVER UINT64_MAX
+
+/* A host that could be given ranks. All of it is borrowed. */
+typedef struct {
+    const char *name;
+    uint32_t devices; /* 0 if that is not known */
+    char *const *location;
+    size_t location_count;
+} srv_candidate;
+
+/* Where other hosts reach `host`. */
+static inline const char *srv_host_address(const Topod__V1__Host *host) {
+    return *host->address ? host->address : host->name;
+}

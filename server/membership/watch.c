@@ -1,0 +1,237 @@
+#include "server/membership/watch.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "rpc/encode.h"
+#include "server/query.h"
+#include "server/registry.h"
+
+#define TOKEN_SIZE 17
+#define ANNOUNCED_DELETED 2
+
+typedef struct srv_notice srv_notice;
+
+typedef struct {
+    topo_letter letter;
+    srv_notice *notice;
+    srv_loop *loop;
+} srv_delivery;
+
+struct srv_notice {
+    atomic_size_t references;
+    uint64_t revision; /* for a deleted job, the last that it had */
+    uint64_t digest;   /* 0 for a deleted job */
+    topo_buf bytes;
+    char job[SRV_JOB_NAME_MAX + 1];
+    srv_delivery deliveries[];
+};
+
+/* It stays after a delete, for the watcher that found the job just before. */
+typedef struct {
+    srv_notice *notice; /* NULL until the first has come */
+    topo_list watchers;
+    char job[];
+} srv_board;
+
+/* It lies in its call's arena. */
+typedef struct {
+    topo_list link;
+    rpc_call *call;
+    srv_board *board;
+    uint64_t least_revision;
+    uint64_t digest; /* of the state that the client has */
+} srv_watcher;
+
+static void unref(srv_notice *notice) {
+    if (!notice || atomic_fetch_sub(&notice->references, 1) > 1)
+        return;
+    topo_buf_fini(&notice->bytes);
+    free(notice);
+}
+
+/* ---- On a worker loop ---- */
+
+static srv_board *open_board(srv_loop *loop, const char *job) {
+    topo_map *boards = &loop->core->membership->boards[loop->index];
+    srv_board *board = topo_map_gets(boards, job);
+    size_t size = strlen(job) + 1;
+    if (board || !(board = calloc(1, sizeof *board + size)))
+        return board;
+    memcpy(board->job, job, size);
+    topo_list_init(&board->watchers);
+    if (topo_map_puts(boards, board->job, board))
+        return board;
+    free(board);
+    return NULL;
+}
+
+void srv_watch_boards_fini(topo_map *boards) {
+    TOPO_MAP_FOREACH (entry, boards) {
+        unref(((srv_board *)entry->value)->notice);
+        free(entry->value);
+    }
+    topo_map_fini(boards);
+}
+
+static void update(srv_watcher *watcher) {
+    const srv_notice *notice = watcher->board->notice;
+    if (!notice || notice->revision < watcher->least_revision)
+        return;
+    if (!notice->digest) {
+        topo_error error;
+        topo_error_set(&error, TOPO_NOT_FOUND, "job %s was deleted", notice->job);
+        rpc_call_fail(watcher->call, &error);
+    } else if (notice->digest != watcher->digest && rpc_call_has_room(watcher->call)) {
+        watcher->digest = notice->digest;
+        rpc_call_send_encoded(watcher->call, notice->bytes.data, notice->bytes.size);
+    }
+}
+
+static void on_notice(topo_letter *letter) {
+    srv_delivery *delivery = TOPO_CONTAINER_OF(letter, srv_delivery, letter);
+    srv_board *board = open_board(delivery->loop, delivery->notice->job);
+    if (!board) {
+        /* No board, so no watcher. One that comes has the notice posted again. */
+        unref(delivery->notice);
+        return;
+    }
+    unref(board->notice);
+    board->notice = delivery->notice;
+    TOPO_LIST_FOREACH (link, &board->watchers)
+        update(TOPO_CONTAINER_OF(link, srv_watcher, link));
+}
+
+typedef struct {
+    srv_errand errand;
+    char job[SRV_JOB_NAME_MAX + 1];
+} srv_reminder;
+
+static void remind(srv_errand *errand, srv_core *core) {
+    srv_room *room = srv_room_open(core->membership, ((srv_reminder *)errand)->job);
+    if (room) {
+        room->announced = 0;
+        srv_room_wake(room);
+    }
+    srv_errand_return(errand);
+}
+
+static void forget(srv_errand *errand, srv_call *call) {
+    (void)call;
+    free(errand);
+}
+
+/* For a board that is bare, as it is if memory ran out when the job's notice came. */
+static bool ask_for_notice(srv_call *call, const char *job) {
+    srv_reminder *reminder = calloc(1, sizeof *reminder);
+    if (!reminder)
+        return false;
+    memcpy(reminder->job, job, strnlen(job, SRV_JOB_NAME_MAX));
+    srv_errand_start(&reminder->errand, call, remind, forget);
+    return true;
+}
+
+static void on_found(srv_call *call, srv_snapshot *snapshot, srv_snapshot *base) {
+    (void)base;
+    srv_watcher *watcher = call->user;
+    srv_board *board = open_board(call->loop, snapshot->name);
+    if (!board || (!board->notice && topo_list_empty(&board->watchers) &&
+                   !ask_for_notice(call, snapshot->name))) {
+        rpc_call_finish(call->rpc, TOPO_UNAVAILABLE, "out of memory");
+        return;
+    }
+    watcher->board = board;
+    watcher->least_revision = snapshot->number;
+    topo_list_append(&board->watchers, &watcher->link);
+    update(watcher);
+}
+
+static bool parse_token(const char *token, uint64_t *digest) {
+    *digest = strtoull(token, NULL, 16);
+    return !*token ||
+           (strspn(token, "0123456789abcdef") == TOKEN_SIZE - 1 && !token[TOKEN_SIZE - 1]);
+}
+
+static void on_message(srv_call *call, ProtobufCMessage *message) {
+    const Topod__V1__WatchRequest *request = (const Topod__V1__WatchRequest *)message;
+    srv_watcher *watcher = TOPO_ARENA_NEW(rpc_call_arena(call->rpc), srv_watcher, 1);
+    if (!watcher) {
+        rpc_call_finish(call->rpc, TOPO_UNAVAILABLE, "out of memory");
+        return;
+    }
+    if (!parse_token(request->resume_token, &watcher->digest)) {
+        rpc_call_finish(call->rpc, TOPO_INVALID_ARGUMENT,
+                        "resume_token is not one that Watch gave; leave it out to start afresh");
+        return;
+    }
+    topo_list_init(&watcher->link);
+    watcher->call = call->rpc;
+    call->user = watcher;
+    srv_find(call, &(srv_target){.job = request->job, .freshness = request->freshness}, on_found);
+}
+
+static void on_writable(srv_call *call) {
+    srv_watcher *watcher = call->user;
+    if (watcher && watcher->board)
+        update(watcher);
+}
+
+static void on_done(srv_call *call, topo_code code) {
+    (void)code;
+    if (call->user)
+        topo_list_remove(&((srv_watcher *)call->user)->link);
+}
+
+const srv_handler srv_watch_handler = {
+    .message = on_message, .writable = on_writable, .done = on_done};
+
+/* ---- On the coordinator ---- */
+
+/* `state` is NULL for a deleted job. */
+static bool post(srv_room *room, uint64_t revision, uint64_t digest,
+                 const Topod__V1__WatchResponse *state) {
+    srv_core *core = room->membership->core;
+    srv_notice *notice = calloc(1, sizeof *notice + core->loop_count * sizeof(srv_delivery));
+    if (!notice)
+        return false;
+    atomic_init(&notice->references, 1);
+    notice->revision = revision;
+    notice->digest = digest;
+    memcpy(notice->job, room->name, strlen(room->name));
+    bool ok = !state || rpc_encode(&state->base, &notice->bytes);
+    for (size_t i = 0; ok && i < core->loop_count; i++) {
+        atomic_fetch_add(&notice->references, 1);
+        notice->deliveries[i] = (srv_delivery){.notice = notice, .loop = &core->loops[i]};
+        topo_mailbox_post(&core->loops[i].mailbox, &notice->deliveries[i].letter, on_notice);
+    }
+    unref(notice);
+    if (ok)
+        room->announced = state ? digest : ANNOUNCED_DELETED;
+    return ok;
+}
+
+bool srv_watch_announce(srv_room *room) {
+    Topod__V1__WatchResponse state = TOPOD__V1__WATCH_RESPONSE__INIT;
+    state.job = (char *)room->name;
+    state.revision = room->snapshot->number;
+    state.rank_count = room->roster.job->layout.rank_count;
+    state.ready = room->roster.found.ready;
+    state.run = room->roster.run->run;
+    /* It is the same on every replica, and odd, so neither 0 nor ANNOUNCED_DELETED. */
+    uint64_t facts[] = {state.revision, state.ready, state.run->state, state.run->attempt};
+    uint64_t digest =
+        topo_hash(topo_hash(0, facts, sizeof facts), state.job, strlen(state.job)) | 1;
+    if (digest == room->announced)
+        return true;
+    char token[TOKEN_SIZE];
+    snprintf(token, sizeof token, "%016" PRIx64, digest);
+    state.resume_token = token;
+    return post(room, state.revision, digest, &state);
+}
+
+bool srv_watch_announce_deleted(srv_room *room) {
+    const srv_job *job = srv_registry_find_name(room->membership->core->registry, room->name);
+    return !job || room->announced == ANNOUNCED_DELETED ||
+           post(room, job->head->last_revision, 0, NULL);
+}
