@@ -11,6 +11,7 @@
 #include "server/membership/copy.h"
 #include "server/membership/run.h"
 #include "server/membership/spares.h"
+#include "server/sync.h"
 
 /* Who a revision is from, where no caller asked for it. */
 #define AUTHOR "topod"
@@ -20,6 +21,7 @@ typedef struct {
     srv_snapshot *snapshot; /* that it was taken on, and points into */
     topo_arena arena;
     topo_buf comment;
+    srv_commit commit;
     const Topod__V1__Run *run; /* to be logged once it is stored, or NULL */
 } srv_decision;
 
@@ -30,24 +32,24 @@ static void free_decision(srv_decision *decision) {
     free(decision);
 }
 
-/* `failure` is NULL if the decision was stored, or another was first. */
-static void conclude(srv_decision *decision, const char *failure) {
+static void conclude(srv_decision *decision, const topo_error *error) {
     srv_room *room = decision->room;
-    if (failure) {
-        topo_log_field fields[] = {{"job", room->name}, {"reason", failure}};
-        if (!room->next_decision_ms)
-            topo_log_fields(TOPO_LOG_WARNING, "cannot store a change of hosts or of the run yet",
-                            fields, TOPO_COUNT(fields));
+    /* That another change came first is no failure. */
+    bool failed = error && error->code != TOPO_ABORTED && error->code != TOPO_NOT_FOUND;
+    if (failed && !room->next_decision_ms) {
+        topo_log_field fields[] = {{"job", room->name}, {"reason", error->message}};
+        topo_log_fields(TOPO_LOG_WARNING, "cannot store a change of hosts or of the run yet",
+                        fields, TOPO_COUNT(fields));
     }
-    room->next_decision_ms = failure ? topo_monotonic_ms() + SRV_RETRY_MS : 0;
+    room->next_decision_ms = failed ? topo_monotonic_ms() + SRV_RETRY_MS : 0;
     room->deciding = false;
     free_decision(decision);
     srv_room_wake(room);
 }
 
 static void on_assigned(void *arg, const srv_change_result *result, const topo_error *error) {
-    bool settled = result || error->code == TOPO_ABORTED || error->code == TOPO_NOT_FOUND;
-    conclude(arg, settled ? NULL : error->message);
+    (void)result;
+    conclude(arg, error);
 }
 
 static bool submit_assignment(srv_decision *decision, const srv_assignment *assignment,
@@ -86,11 +88,11 @@ static void log_run(const char *job, const Topod__V1__Run *run) {
                     TOPO_COUNT(fields));
 }
 
-static void on_run_committed(void *arg, store_outcome outcome, const char *message) {
-    srv_decision *decision = arg;
-    if (outcome == STORE_OK && decision->run)
+static void on_run_committed(srv_commit *commit, const topo_error *error) {
+    srv_decision *decision = TOPO_CONTAINER_OF(commit, srv_decision, commit);
+    if (!error && decision->run)
         log_run(decision->room->name, decision->run);
-    conclude(decision, outcome == STORE_OK || outcome == STORE_CONFLICT ? NULL : message);
+    conclude(decision, error);
 }
 
 /* The compare on the job's head keeps a run from starting on a revision that is no longer the
@@ -111,7 +113,8 @@ static bool commit_run(srv_decision *decision, srv_run_record *record, topo_erro
     };
     store_op put = {STORE_PUT, room->run_key, bytes.data, bytes.size};
     store_txn txn = {compares, TOPO_COUNT(compares), &put, 1};
-    ok = ok && store_commit(core->store, &txn, on_run_committed, decision, error);
+    if (ok)
+        srv_commit_start(&decision->commit, core, &txn, on_run_committed);
     topo_buf_fini(&bytes);
     return ok;
 }
@@ -148,14 +151,15 @@ void srv_decide(srv_room *room, uint64_t now_ms) {
     const srv_assignment *assignment =
         srv_spares_assign(&room->roster, &decision->arena, &decision->comment);
     srv_run_record *record = assignment ? NULL : advance_run(decision);
-    topo_error error;
-    if (decision->arena.failed)
-        conclude(decision, "out of memory");
-    else if (!assignment && !record)
+    if (!assignment && !record && !decision->arena.failed) {
         free_decision(decision);
-    else if (assignment ? submit_assignment(decision, assignment, &error)
-                        : commit_run(decision, record, &error))
-        room->deciding = true;
-    else
-        conclude(decision, error.message);
+        return;
+    }
+    room->deciding = true;
+    topo_error error;
+    bool under_way = assignment ? submit_assignment(decision, assignment, &error)
+                     : record   ? commit_run(decision, record, &error)
+                                : topo_fail_memory(&error);
+    if (!under_way)
+        conclude(decision, &error);
 }

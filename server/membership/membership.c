@@ -18,8 +18,7 @@ srv_membership *srv_membership_new(srv_core *core, const srv_membership_options 
         topo_fail_memory(error);
         return NULL;
     }
-    *membership =
-        (srv_membership){.core = core, .grace_ms = options->grace_period_ms, .boards = boards};
+    *membership = (srv_membership){.core = core, .options = *options, .boards = boards};
     return membership;
 }
 

@@ -44,7 +44,7 @@ srv_room *srv_room_open(srv_membership *membership, const char *job) {
     room->membership = membership;
     room->name = name;
     room->planned_ms = room->retry_ms = room->sync_started_ms = SRV_NEVER;
-    srv_roster_init(&room->roster, membership->grace_ms, topo_monotonic_ms());
+    srv_roster_init(&room->roster, membership->options.grace_period_ms, topo_monotonic_ms());
     srv_presence_init(&room->presence, room);
     uv_timer_init(&membership->core->uv, &room->timer);
     uv_unref((uv_handle_t *)&room->timer);
@@ -97,7 +97,8 @@ static uint64_t shed_due_ms(const srv_room *room) {
     const srv_membership *membership = room->membership;
     if (membership->online || !room->presence.session_count || !store_is_shared(store_of(room)))
         return SRV_NEVER;
-    return membership->offline_since_ms + TOPO_MIN(SHED_AFTER_MS, membership->grace_ms / 4);
+    return membership->offline_since_ms +
+           TOPO_MIN(SHED_AFTER_MS, membership->options.grace_period_ms / 4);
 }
 
 static uint64_t sync_due_ms(const srv_room *room) {

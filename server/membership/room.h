@@ -18,9 +18,9 @@
 
 struct srv_membership {
     srv_core *core;
-    uint64_t grace_ms;
-    topo_map *boards; /* watch.c's: one for each worker loop, and that loop's alone */
-    topo_map rooms;   /* by job name */
+    srv_membership_options options; /* any thread may read these two */
+    topo_map *boards;               /* watch.c's: one for each worker loop, and that loop's alone */
+    topo_map rooms;                 /* by job name */
     bool draining;
     bool online;               /* the store is reachable, and this replica has a lease */
     uint64_t offline_since_ms; /* when it last stopped being so */

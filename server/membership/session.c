@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "server/audit.h"
 #include "server/membership/attempt.h"
 #include "server/membership/copy.h"
 #include "server/membership/review.h"
@@ -34,17 +35,16 @@ void srv_session_free(srv_session *session) {
     free(session);
 }
 
-static void log_session(const srv_session *session, topo_log_level level, const char *message,
-                        const topo_error *error) {
+static void log_session(const srv_session *session, const char *message) {
     const srv_stream *stream = session->stream;
     topo_log_field fields[] = {
         {"job", stream->job},
         {"host", stream->host->name},
         {"caller", stream->caller},
         {"peer", stream->peer},
-        {"reason", error ? error->message : NULL},
+
     };
-    topo_log_fields(level, message, fields, TOPO_COUNT(fields));
+    topo_log_fields(TOPO_LOG_DEBUG, message, fields, TOPO_COUNT(fields));
 }
 
 /* With no `error`, its stream has closed already. */
@@ -60,7 +60,7 @@ static void end(srv_session *session, const topo_error *error) {
 
 void srv_session_explain_offline(const srv_membership *membership, topo_error *error) {
     if (membership->draining || !membership->core->store)
-        topo_error_set(error, TOPO_UNAVAILABLE, "the daemon is shutting down");
+        topo_error_set(error, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
     else
         topo_error_set(error, TOPO_UNAVAILABLE, "no host can join here without the store: %s",
                        store_get_health(membership->core->store)->reason);
@@ -129,7 +129,7 @@ static void on_closed(srv_session *session) {
         store_sync_cancel(&session->waiter);
         end(session, NULL);
     } else if (!has_last_word(session)) {
-        log_session(session, TOPO_LOG_DEBUG, "host left", NULL);
+        log_session(session, "host left");
         end(session, NULL);
     } else {
         session->claim.left = true;
@@ -210,7 +210,7 @@ static bool prepare_news(srv_round *round) {
     if (round->arena.failed)
         return false;
     round->readiness = readiness;
-    round->news = topo_hash(readiness->ready, readiness->summary, strlen(readiness->summary));
+    round->news = topo_hash(0, readiness->summary, strlen(readiness->summary));
     return true;
 }
 
@@ -278,7 +278,7 @@ static bool tell(srv_round *round, srv_session *session, const srv_claim *claim)
     if (!send_reply(round, session, claim, order, revision))
         return false;
     if (!session->told_order)
-        log_session(session, TOPO_LOG_DEBUG, "host joined", NULL);
+        log_session(session, "host joined");
     round->news_sent |= !urgent;
     session->told_order = digest;
     session->told_news = round->news;
@@ -290,7 +290,8 @@ static void refuse(srv_session *session, const srv_claim *claim) {
     topo_error error;
     srv_claim_explain(&session->room->roster, claim, &error);
     if (claim->verdict != SRV_CLAIM_SUPERSEDED) {
-        log_session(session, TOPO_LOG_WARNING, "host refused", &error);
+        const srv_stream *stream = session->stream;
+        srv_audit(&(srv_audit_event){"join", stream->job, stream->caller, stream->peer}, &error);
         srv_presence_refuse(&session->room->presence, session->claim.host->name, error.message);
     }
     end(session, &error);

@@ -117,7 +117,7 @@ static srv_stream *open_stream(srv_call *call, const Topod__V1__JoinRequest *req
     stream->loop = call->loop;
     stream->call = call->rpc;
     atomic_init(&stream->references, 1);
-    uint64_t timeout_ms = call->loop->core->options->host_timeout_ms;
+    uint64_t timeout_ms = call->loop->core->membership->options.host_timeout_ms;
     rpc_call_keep_alive(call->rpc, (uint32_t)TOPO_MIN(timeout_ms, UINT32_MAX));
     return stream;
 }

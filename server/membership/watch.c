@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "rpc/encode.h"
-#include "server/query.h"
 #include "server/registry.h"
+#include "server/search.h"
 
 #define TOKEN_SIZE 17
 #define ANNOUNCED_DELETED 2
@@ -132,17 +132,16 @@ static bool ask_for_notice(srv_call *call, const char *job) {
     return true;
 }
 
-static void on_found(srv_call *call, srv_snapshot *snapshot, srv_snapshot *base) {
-    (void)base;
+static void on_found(srv_call *call, const srv_target *target, const srv_found *found) {
     srv_watcher *watcher = call->user;
-    srv_board *board = open_board(call->loop, snapshot->name);
+    srv_board *board = open_board(call->loop, target->job);
     if (!board || (!board->notice && topo_list_empty(&board->watchers) &&
-                   !ask_for_notice(call, snapshot->name))) {
+                   !ask_for_notice(call, target->job))) {
         rpc_call_finish(call->rpc, TOPO_UNAVAILABLE, "out of memory");
         return;
     }
     watcher->board = board;
-    watcher->least_revision = snapshot->number;
+    watcher->least_revision = found->snapshot->number;
     topo_list_append(&board->watchers, &watcher->link);
     update(watcher);
 }
@@ -219,7 +218,8 @@ bool srv_watch_announce(srv_room *room) {
     state.ready = room->roster.found.ready;
     state.run = room->roster.run->run;
     /* It is the same on every replica, and odd, so neither 0 nor ANNOUNCED_DELETED. */
-    uint64_t facts[] = {state.revision, state.ready, state.run->state, state.run->attempt};
+    uint64_t facts[] = {state.revision, room->roster.found.ready, state.run->state,
+                        state.run->attempt};
     uint64_t digest =
         topo_hash(topo_hash(0, facts, sizeof facts), state.job, strlen(state.job)) | 1;
     if (digest == room->announced)
