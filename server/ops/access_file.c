@@ -227,6 +227,10 @@ static span take_line(span *rest) {
 }
 
 static bool parse_lines(parser *p, span text) {
+    /* A failed write leaves such a file, and taking it would turn every host out of its job. */
+    if (text.size == 0)
+        return refuse(p, "line 1: the file is empty; to admit nobody, leave a comment in it");
+
     size_t most = 0;
     span fields[FIELD_COUNT];
     for (span rest = text; rest.size > 0;)

@@ -108,7 +108,7 @@ TEST(a_token_speaks_instead_of_the_certificate_even_if_it_is_wrong) {
     srv_access_unref(access);
 }
 
-TEST(no_file_admits_everyone_and_an_empty_one_nobody) {
+TEST(no_file_admits_everyone_and_one_of_comments_nobody) {
     assert_int_equal(role_of_header(NULL, NULL, "job"), SRV_ROLE_OPERATOR);
     assert_int_equal(role_on((srv_caller){0}, "job"), SRV_ROLE_ANYONE);
     srv_access *access = parse("# nobody yet\n");
@@ -209,7 +209,7 @@ int main(void) {
         cmocka_unit_test(only_the_whole_secret_is_accepted),
         cmocka_unit_test(dns_names_match_in_any_case_and_uris_exactly),
         cmocka_unit_test(a_token_speaks_instead_of_the_certificate_even_if_it_is_wrong),
-        cmocka_unit_test(no_file_admits_everyone_and_an_empty_one_nobody),
+        cmocka_unit_test(no_file_admits_everyone_and_one_of_comments_nobody),
         cmocka_unit_test(a_refusal_names_the_caller_the_job_and_both_roles),
         cmocka_unit_test(a_reload_keeps_changes_or_ends_each_callers_rights),
         cmocka_unit_test(a_comment_starts_only_where_a_field_would),
