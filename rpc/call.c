@@ -54,12 +54,26 @@ bool rpc_call_is_open(const rpc_call *call) {
     return !call->ended;
 }
 
+void rpc_call_expect_large_reply(rpc_call *call) {
+    if (call->ended || call->reply_expected)
+        return;
+    call->reply_expected = true;
+    call->stream.session->queued += RPC_MAX_MESSAGE;
+}
+
+static void stop_expecting(rpc_call *call) {
+    if (call->reply_expected)
+        call->stream.session->queued -= RPC_MAX_MESSAGE;
+    call->reply_expected = false;
+}
+
 void rpc_call_end(rpc_call *call, topo_code code) {
     if (call->ended)
         return;
     call->ended = true;
     call->code = code;
     call->request_due_ms = 0;
+    stop_expecting(call);
     if (call->keeps_alive)
         rpc_session_let_idle(call->stream.session);
     rpc_stream_close_input(&call->stream);
@@ -82,6 +96,7 @@ static bool send_message(rpc_call *call, const ProtobufCMessage *message, nghttp
     topo_error error;
     if (!can_send(call))
         return false;
+    stop_expecting(call);
     if (!rpc_stream_write(stream, message, encoded, RPC_MAX_MESSAGE, &error)) {
         topo_error_prefix(&error, "cannot reply");
         rpc_call_fail(call, &error);

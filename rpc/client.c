@@ -157,7 +157,7 @@ static void serve(rpc_session *session) {
         return;
     }
     rpc_session_run(session);
-    if (!topo_list_empty(&session->ready))
+    if (rpc_session_has_work(session))
         rpc_session_mark_dirty(session);
 }
 

@@ -80,6 +80,7 @@ struct rpc_call {
     bool paused;
     bool input_delivered; /* all of it */
     bool responding;      /* the response's headers are queued */
+    bool reply_expected;
     bool keeps_alive;
     bool ended;
     bool reported; /* `done` has come */

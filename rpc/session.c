@@ -87,14 +87,13 @@ void rpc_session_feed(rpc_session *session, const void *bytes, size_t size) {
 void rpc_session_run(rpc_session *session) {
     rpc_engine *engine = session->engine;
     uint64_t end_ns = engine->now_ns + SLICE_NS;
-    topo_list *link;
-    while ((link = topo_list_pop(&session->ready))) {
-        session->ops->advance(TOPO_CONTAINER_OF(link, rpc_stream, ready_link));
-        if (topo_list_empty(&session->ready))
-            break;
-        rpc_engine_tick(engine);
-        if (engine->now_ns >= end_ns)
-            break;
+    bool more = rpc_session_has_work(session);
+    while (more && engine->now_ns < end_ns) {
+        topo_list *next =
+            topo_list_pop(rpc_session_can_unblock(session) ? &session->blocked : &session->ready);
+        session->ops->advance(TOPO_CONTAINER_OF(next, rpc_stream, ready_link));
+        if ((more = rpc_session_has_work(session)))
+            rpc_engine_tick(engine);
     }
 }
 
@@ -111,8 +110,6 @@ bool rpc_session_pull(rpc_session *session, topo_buf *out) {
             break;
     }
     session->output = NULL;
-    if (session->queued < session->max_queued)
-        topo_list_splice(&session->ready, &session->blocked);
     return !session->fault.what && out->size >= RPC_PULL_SIZE;
 }
 

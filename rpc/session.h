@@ -53,7 +53,7 @@ struct rpc_session {
     topo_list ready;
     topo_list blocked; /* streams that become ready once `queued` is below `max_queued` */
     size_t held;       /* bytes of memory */
-    size_t queued;     /* bytes of messages that are yet to be pulled */
+    size_t queued;     /* bytes of messages that are yet to be pulled, or are expected */
     size_t max_queued;
     topo_buf *output; /* during a pull */
     rpc_fault fault;  /* `what` is NULL until it is aborted */
@@ -78,6 +78,14 @@ int rpc_session_greet(rpc_session *session, const nghttp2_settings_entry *settin
 
 /* Takes in bytes from the peer, as of the engine's time. Calls no user's hook. */
 void rpc_session_feed(rpc_session *session, const void *bytes, size_t size);
+
+static inline bool rpc_session_can_unblock(const rpc_session *session) {
+    return !topo_list_empty(&session->blocked) && session->queued < session->max_queued;
+}
+
+static inline bool rpc_session_has_work(const rpc_session *session) {
+    return !topo_list_empty(&session->ready) || rpc_session_can_unblock(session);
+}
 
 /* Advances the ready streams, for a slice of time at most, so that other sessions get a turn. */
 void rpc_session_run(rpc_session *session);

@@ -144,7 +144,7 @@ void rpc_transport_serve(rpc_transport *transport) {
         return;
     }
     topo_list_remove(&session->link);
-    if (more || !topo_list_empty(&session->ready))
+    if (more || rpc_session_has_work(session))
         rpc_session_mark_dirty(session);
     if (transport->state == RPC_TRANSPORT_CONNECTING || !topo_list_empty(&transport->link))
         return;

@@ -59,7 +59,7 @@ static bool step(const pair *ends, rpc_session *from, rpc_session *to, bool cut)
     }
     bool moved = bytes.size > 0;
     topo_buf_fini(&bytes);
-    return moved || !topo_list_empty(&from->ready);
+    return moved || rpc_session_has_work(from);
 }
 
 void pair_run(pair *ends) {
