@@ -2,7 +2,7 @@
 // to. `refresh` brings the document in line with that and with the daemon, every two seconds.
 
 import { ask, byId, count, element, members, number, token } from "./common.js";
-import { DONE, JobMap, MISSING, PRESENT, UNKNOWN, colourOf } from "./map.js";
+import { DONE, JobMap, MISSING, PRESENT, UNKNOWN, colourOf, css } from "./map.js";
 import { rankPanel, shardList } from "./rank.js";
 
 const POLL_MS = 2000;
@@ -128,7 +128,7 @@ function drawAxes(axis) {
   const steps = Math.min(axis.size, 8);
   const indexes = Array.from({ length: steps }, (_, i) => Math.round((i * (axis.size - 1)) / (steps - 1 || 1)));
   byId("legend").replaceChildren(
-    ...indexes.map((index) => entry(`${axis.name} ${index}`, "", colourOf(index, axis.size))),
+    ...indexes.map((index) => entry(`${axis.name} ${index}`, "", css(colourOf(index, axis.size)))),
     ...["missing", "unknown", "spare"].map((kind) => entry(kind, kind)));
   map.colourBy(axis);
 }

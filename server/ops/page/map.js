@@ -16,13 +16,23 @@ const CELL_SIZES = [1, 2, 3, 5, 8, 12, 18, 26, 34];
 const WIDEST_TILE = 16; // a host with more devices goes on in further tiles
 const MARGIN = 20;
 
-// No red, which is for missing hosts.
-const PALETTE = ["#5b97f7", "#35c39f", "#ebb844", "#a988f2", "#4cc4e6", "#9ccb4b", "#dd8fd8", "#b9a088"];
+// Colours are 0xRRGGBB. There is no red, which is for missing hosts.
+const PALETTE = [0x5b97f7, 0x35c39f, 0xebb844, 0xa988f2, 0x4cc4e6, 0x9ccb4b, 0xdd8fd8, 0xb9a088];
+const GRADIENT = [0xa070f0, 0x4f8ff7, 0x35c3b0, 0x8fcc4b, 0xebc044];
 
+export const css = (colour) => `#${colour.toString(16).padStart(6, "0")}`;
+
+function mix(from, to, share) {
+  const channel = (shift) => ((from >> shift) & 255) * (1 - share) + ((to >> shift) & 255) * share;
+  return (channel(16) << 16) | (channel(8) << 8) | channel(0);
+}
+
+// A long axis gets a gradient, in which every other index is paler, so that neighbours still differ.
 export function colourOf(index, size) {
   if (size <= PALETTE.length) return PALETTE[index];
-  const along = index / (size - 1); // a gradient, in which neighbours still differ
-  return `hsl(${Math.round(275 - 230 * along)} 68% ${index % 2 ? 70 : 58}%)`;
+  const along = (index / (size - 1)) * (GRADIENT.length - 1);
+  const stop = Math.floor(along);
+  return mix(mix(GRADIENT[stop], GRADIENT[Math.ceil(along)], along - stop), 0xffffff, (index % 2) / 4);
 }
 
 // Each tile has a `host` ("" where hosts are not known) and `cells`, which are ranks or SPARE.
@@ -138,7 +148,7 @@ export class JobMap {
     const stepY = label + cell + (label ? gap : Math.floor(cell / 3));
     const room = Math.max(1, Math.floor((this.#box.clientWidth - 2 * MARGIN + gap) / stepX));
     // Parallel sizes are mostly powers of two, and round rows let their pattern show.
-    const unit = 2 ** Math.max(0, Math.floor(Math.log2(room)) - 1);
+    const unit = 2 ** Math.max(0, Math.floor(Math.log2(room)) - (room < 32 ? 1 : 2));
     const columns = room - (room % unit);
     const height = Math.ceil(this.#tiles.length / columns) * stepY + 2 * MARGIN - gap;
     return { zoom, cell, label, gap, stepX, stepY, columns, height };
@@ -158,9 +168,9 @@ export class JobMap {
   }
 
   // The corner of a tile's first cell, on the canvas.
-  #place(at) {
+  #place(at, scrollTop = this.#box.scrollTop) {
     const { columns, stepX, stepY, label } = this.#grid;
-    const y = MARGIN + Math.floor(at / columns) * stepY + label - Math.round(this.#box.scrollTop);
+    const y = MARGIN + Math.floor(at / columns) * stepY + label - Math.round(scrollTop);
     return [MARGIN + (at % columns) * stepX, y];
   }
 
@@ -192,7 +202,7 @@ export class JobMap {
     this.#painting = true;
     requestAnimationFrame(() => {
       this.#painting = false;
-      if (this.#axis) this.#paint();
+      if (this.#axis && this.#box.clientWidth) this.#paint();
     });
   }
 
@@ -203,47 +213,76 @@ export class JobMap {
     const pen = this.#canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     const style = getComputedStyle(this.#box);
-    const ink = Object.fromEntries(
-      ["text", "muted", "bad", "page"].map((name) => [name, style.getPropertyValue(`--${name}`)]),
-    );
+    const inkOf = (name) => [name, parseInt(style.getPropertyValue(`--${name}`).trim().slice(1), 16)];
+    const ink = Object.fromEntries(["text", "muted", "bad", "page"].map(inkOf));
 
-    const { columns, stepY } = this.#grid;
+    const { columns, stepY, cell } = this.#grid;
     const first = Math.max(0, Math.floor((scrollTop - MARGIN) / stepY)) * columns;
     const end = Math.min(this.#tiles.length, Math.ceil((scrollTop + clientHeight) / stepY) * columns);
-    for (let at = first; at < end; at++) this.#paintTile(pen, ink, at);
-    pen.globalAlpha = 1;
+    if (cell < 8) this.#paintPixels(pen, ink, first, end);
+    else for (let at = first; at < end; at++) this.#paintTile(pen, ink, at);
     if (this.#chosen !== null) this.#paintChosen(pen, ink);
+  }
+
+  // A cell's colour, and how opaque it is.
+  #lookOf(rank, ink) {
+    if (rank === SPARE) return [ink.muted, 0.3];
+    const state = this.#states?.[rank];
+    const light = this.#light?.[rank] ?? 2;
+    if (state === MISSING || state === UNKNOWN) return [state === MISSING ? ink.bad : ink.muted, light ? 1 : 0.75];
+    return [colourOf(indexOn(this.#axis, rank), this.#axis.size), [0.16, 0.6, 1][light]];
+  }
+
+  // With up to a hundred thousand cells in view, a call to the canvas for each would take seconds.
+  #paintPixels(pen, ink, first, end) {
+    const { clientWidth: width, clientHeight: height } = this.#box;
+    const { cell } = this.#grid;
+    const side = cell >= 3 ? cell - 1 : cell;
+    const image = new ImageData(width, height);
+    const pixels = new DataView(image.data.buffer);
+    const scrollTop = this.#box.scrollTop;
+    for (let at = first; at < end; at++) {
+      const [left, top] = this.#place(at, scrollTop);
+      this.#tiles[at].cells.forEach((rank, i) => {
+        const [colour, opacity] = this.#lookOf(rank, ink);
+        for (let y = Math.max(0, top); y < Math.min(height, top + side); y++) {
+          for (let x = left + i * cell; x < Math.min(width, left + i * cell + side); x++) {
+            pixels.setUint32(4 * (y * width + x), (colour << 8) | (opacity * 255));
+          }
+        }
+      });
+    }
+    const sheet = new OffscreenCanvas(width, height);
+    sheet.getContext("2d").putImageData(image, 0, 0);
+    pen.imageSmoothingEnabled = false;
+    pen.drawImage(sheet, 0, 0);
   }
 
   #paintTile(pen, ink, at) {
     const { cell, label } = this.#grid;
     const tile = this.#tiles[at];
     const [left, y] = this.#place(at);
-    const state = this.#states?.[tile.cells[0]];
-    const side = cell - (cell >= 18 ? 2 : cell >= 3 ? 1 : 0);
+    const side = cell - (cell >= 18 ? 2 : 1);
     if (label) this.#paintLabel(pen, ink, tile, left, y);
+    Object.assign(pen, { font: `${cell >= 26 ? 11 : 9}px system-ui, sans-serif`, textAlign: "center" });
 
     tile.cells.forEach((rank, i) => {
       const x = left + i * cell;
       if (rank === SPARE) {
-        Object.assign(pen, { globalAlpha: 1, strokeStyle: ink.muted, lineWidth: 1 });
-        pen.setLineDash(cell >= 8 ? [3, 2] : [1, 1]);
+        Object.assign(pen, { strokeStyle: css(ink.muted), lineWidth: 1 }).setLineDash([3, 2]);
         pen.strokeRect(x + 0.5, y + 0.5, side - 1, side - 1);
         return;
       }
-      const absent = state === MISSING ? ink.bad : state === UNKNOWN ? ink.muted : null;
-      const light = this.#light?.[rank] ?? 2;
-      pen.globalAlpha = absent ? Math.max(light / 2, 0.7) : [0.16, 0.6, 1][light];
-      pen.fillStyle = absent ?? colourOf(indexOn(this.#axis, rank), this.#axis.size);
-      if (cell < 8) return pen.fillRect(x, y, side, side);
-      pen.beginPath();
+      const [colour, opacity] = this.#lookOf(rank, ink);
+      Object.assign(pen, { fillStyle: css(colour), globalAlpha: opacity }).beginPath();
       pen.roundRect(x, y, side, side, cell / 7);
       pen.fill();
+      pen.globalAlpha = 1;
+
       const text = String(rank);
-      if (text.length * 6.2 > side - 2 || cell < 18) return;
-      pen.globalAlpha = light ? 1 : 0.55;
-      Object.assign(pen, { fillStyle: absent ? ink.page : light === 2 ? "#10131a" : ink.text, textAlign: "center" });
-      pen.font = `${cell >= 26 ? 11 : 9}px system-ui, sans-serif`;
+      if (cell < 18 || text.length * 6.2 > side - 2) return;
+      const isAbsent = colour === ink.bad || colour === ink.muted;
+      pen.fillStyle = css(isAbsent ? ink.page : opacity === 1 ? 0x10131a : opacity > 0.5 ? ink.text : ink.muted);
       pen.fillText(text, x + side / 2, y + side / 2 + 4, side - 2);
     });
   }
@@ -252,8 +291,8 @@ export class JobMap {
     const state = this.#states?.[cells[0]];
     const isSpare = cells[0] === SPARE;
     const note = isSpare ? "spare" : state ? STATE_NAMES[state] : "";
-    Object.assign(pen, { globalAlpha: 1, font: "11px system-ui, sans-serif", textAlign: "left" });
-    pen.fillStyle = state === MISSING ? ink.bad : state === PRESENT ? ink.text : ink.muted;
+    Object.assign(pen, { font: "11px system-ui, sans-serif", textAlign: "left" });
+    pen.fillStyle = css(state === MISSING ? ink.bad : state === PRESENT ? ink.text : ink.muted);
 
     const room = this.#grid.stepX - this.#grid.gap;
     const name = host || (isSpare ? "" : `ranks from ${cells[0]}`);
@@ -269,7 +308,7 @@ export class JobMap {
     const [left, y] = this.#place(at);
     const x = left + this.#tiles[at].cells.indexOf(this.#chosen) * cell;
     const [reach, side] = cell >= 18 ? [1, cell - 2] : cell >= 8 ? [1, cell - 1] : [5, cell];
-    Object.assign(pen, { strokeStyle: ink.text, lineWidth: 2 });
+    Object.assign(pen, { strokeStyle: css(ink.text), lineWidth: 2 });
     pen.setLineDash([]);
     pen.beginPath();
     pen.roundRect(x - reach, y - reach, side + 2 * reach, side + 2 * reach, 5);
