@@ -70,8 +70,9 @@ static void write_repeated(cli_writer *writer, const ProtobufCMessage *message,
 void cli_write_fields(cli_writer *writer, const ProtobufCMessage *message) {
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-        if (writer->terse ? cli_field_is_zero(message, field)
-                          : !cli_field_is_present(message, field))
+        /* A signed first field, such as a split's dim, is a position: 0 is worth saying. */
+        bool optional = writer->terse && (i > 0 || field->type != PROTOBUF_C_TYPE_INT32);
+        if (optional ? cli_field_is_zero(message, field) : !cli_field_is_present(message, field))
             continue;
         if (field->label == PROTOBUF_C_LABEL_REPEATED)
             write_repeated(writer, message, field);
