@@ -176,8 +176,12 @@ static void on_turn_ended(rpc_driver *driver) {
         if (options->lost)
             options->lost(options->user, &channel->why);
     }
-    if (client->closing && client->disconnected && topo_list_empty(&channel->session.streams))
+    if (!client->closing)
+        return;
+    if (client->disconnected && topo_list_empty(&channel->session.streams))
         rpc_driver_close(driver);
+    else /* a hook may have closed it while it was being served */
+        rpc_session_mark_dirty(&channel->session);
 }
 
 static void on_driver_closed(rpc_driver *driver) {
