@@ -173,23 +173,8 @@ int main(void) {
         LOOPBACK_TEST(a_name_that_does_not_resolve_is_unavailable),
         LOOPBACK_TEST(a_server_that_accepts_and_says_nothing_times_out),
         LOOPBACK_TEST(closing_a_client_cancels_its_calls_at_any_stage),
-        LOOPBACK_static void close_client(void *user, const rpc_status *status) {
-    (void)user;
-    (void)status;
-    rpc_client_close(net.client);
-    net.client = NULL;
-}
-
-TEST(a_hook_may_close_its_client) {
-    hold_a_call();
-    rpc_request_options options = sample_options(SAMPLE_ECHO, NOTE(), &other);
-    options.done = close_client;
-    rpc_request_start(net.client, &options, NULL);
-    RUN_UNTIL(net.closed);
-    assert_ended(result, TOPO_CANCELLED, "");
-}
-
-TEST(writing_to_a_dead_socket_raises_no_signal),
+        LOOPBACK_TEST(a_hook_may_close_its_client),
+        LOOPBACK_TEST(writing_to_a_dead_socket_raises_no_signal),
         LOOPBACK_TEST(a_drain_ends_after_the_last_reply_is_delivered),
         LOOPBACK_TEST(closing_a_server_first_writes_the_statuses_that_it_has),
         LOOPBACK_TEST(an_idle_connection_can_be_shed),
