@@ -279,11 +279,10 @@ export class JobMap {
       pen.fill();
       pen.globalAlpha = 1;
 
-      const text = String(rank);
-      if (cell < 18 || text.length * 6.2 > side - 2) return;
+      if (cell < 18 || String(this.#tileOfRank.length - 1).length * 6.2 > side - 2) return;
       const isAbsent = colour === ink.bad || colour === ink.muted;
       pen.fillStyle = css(isAbsent ? ink.page : opacity === 1 ? 0x10131a : opacity > 0.5 ? ink.text : ink.muted);
-      pen.fillText(text, x + side / 2, y + side / 2 + 4, side - 2);
+      pen.fillText(rank, x + side / 2, y + side / 2 + 4, side - 2);
     });
   }
 
