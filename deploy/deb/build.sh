@@ -18,8 +18,8 @@ meson install -C "$work/build" --destdir "$tree" --quiet >&2
 install -D -m 644 "$root/deploy/systemd/topod.service" "$tree/lib/systemd/system/topod.service"
 install -D -m 644 "$root/deploy/systemd/topod.default" "$tree/etc/default/topod"
 install -D -m 644 "$root/LICENSE" "$tree/usr/share/doc/topod/copyright"
-install -m 644 "$root"/docs/*.md "$root/deploy/prometheus/alerts.yml" "$tree/usr/share/doc/topod/"
-find "$tree/usr/share/man" -type f -exec gzip -9n {} +
+install -m 644 "$root"/docs/*.* "$root/deploy/prometheus/alerts.yml" "$tree/usr/share/doc/topod/"
+find "$tree/usr/share" -path '*/man/*' -type f -exec gzip -9n {} +
 
 install -d "$tree/DEBIAN"
 install -m 755 "$here/postinst" "$here/prerm" "$here/postrm" "$tree/DEBIAN/"
