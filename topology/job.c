@@ -37,7 +37,6 @@ static bool check_envelope(const Topod__V1__JobSpec *spec, topo_report *report) 
                         size);
         return false;
     }
-    topo_report_unknown_fields(report, &spec->base);
     return true;
 }
 

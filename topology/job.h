@@ -34,7 +34,7 @@ typedef struct {
  * fields of the spec. The job points into both messages, which must outlive it unchanged.
  *
  * A refusal is INVALID_ARGUMENT with a line for each violation that fits, then a count of the rest,
- * then the nearest sizes that would work. Unknown fields and a spec past 3 MiB are violations too.
+ * then the nearest sizes that would work. A spec past 3 MiB is refused too.
  * With a NULL `error`, no time is spent on the message.
  *
  * The costliest specs take about a second, so keep this off a loop that serves queries. */

@@ -44,20 +44,20 @@ typedef struct {
     const topo_tensor *tensor;
 } owner;
 
-struct topo_family {
+typedef struct {
     const topo_tensor *first;
     const skeleton *skeleton;
     const uint32_t *slots;
     owner *owners; /* by layer; NULL for a family of one */
     uint32_t layer_count;
-};
+} name_family;
 
 struct topo_names {
     uint64_t seed;
     topo_index skeleton_index;
     topo_index family_index;
     skeleton **skeletons;
-    topo_family *families;
+    name_family *families;
     uint32_t skeleton_count;
     uint32_t family_count;
 };
@@ -134,10 +134,10 @@ static void parse(const topo_names *names, const char *name, const topo_tensor *
     k->skeleton = NULL;
 }
 
-static topo_family *find_family(const topo_names *names, const key *k) {
+static name_family *find_family(const topo_names *names, const key *k) {
     topo_probe probe = topo_index_probe(&names->family_index, k->hash);
     for (uint32_t at; topo_index_next(&names->family_index, &probe, &at);) {
-        topo_family *family = &names->families[at];
+        name_family *family = &names->families[at];
         if (family->skeleton == k->skeleton &&
             memcmp(family->slots, k->slots, k->slot_count * sizeof *k->slots) == 0)
             return family;
@@ -147,18 +147,19 @@ static topo_family *find_family(const topo_names *names, const key *k) {
 
 /* The family that the key would name with the placeholders of `p`. `values` gets what the key has
  * in their slots, or 0. */
-static const topo_family *try_pattern(const topo_names *names, key *k, pattern p,
+static const name_family *try_pattern(const topo_names *names, key *k, pattern p,
                                       uint32_t values[MARKS]) {
     for (uint32_t mark = 0; mark < MARKS; mark++)
         values[mark] = p.slots[mark] == NO_SLOT ? 0 : set_slot(k, p.slots[mark], MARKED + mark);
-    const topo_family *family = find_family(names, k);
+    const name_family *family = find_family(names, k);
     for (uint32_t mark = 0; mark < MARKS; mark++)
         if (p.slots[mark] != NO_SLOT)
             set_slot(k, p.slots[mark], values[mark]);
     return family;
 }
 
-const topo_tensor *topo_family_tensor(const topo_family *family, uint32_t layer) {
+/* The one that has `layer` (0 without that placeholder), or NULL. */
+static const topo_tensor *family_tensor(const name_family *family, uint32_t layer) {
     if (!family)
         return NULL;
     if (!family->owners)
@@ -175,9 +176,8 @@ bool topo_names_find(const topo_names *names, const char *name, topo_instance *o
     parse(names, name, NULL, &k);
     for (size_t i = 0; k.skeleton && i < k.skeleton->pattern_count; i++) {
         uint32_t values[MARKS];
-        const topo_family *family = try_pattern(names, &k, k.skeleton->patterns[i], values);
-        *out = (topo_instance){topo_family_tensor(family, values[LAYER]), values[LAYER],
-                               values[EXPERT]};
+        const name_family *family = try_pattern(names, &k, k.skeleton->patterns[i], values);
+        *out = (topo_instance){family_tensor(family, values[LAYER]), values[LAYER], values[EXPERT]};
         if (out->tensor && out->expert < out->tensor->expert_count)
             return true;
     }
@@ -186,15 +186,6 @@ bool topo_names_find(const topo_names *names, const char *name, topo_instance *o
 
 static bool same_pattern(pattern a, pattern b) {
     return a.slots[LAYER] == b.slots[LAYER] && a.slots[EXPERT] == b.slots[EXPERT];
-}
-
-bool topo_names_twin(const topo_names *names, const topo_tensor *other,
-                     const topo_family **family) {
-    key k;
-    parse(names, other->spec->name, other, &k);
-    *family = find_family(names, &k);
-    return !k.skeleton ||
-           (k.skeleton->pattern_count == 1 && same_pattern(k.skeleton->patterns[0], k.pattern));
 }
 
 /* Building the index. */
@@ -240,7 +231,7 @@ static bool add_pattern(skeleton *into, pattern p) {
 }
 
 /* Returns the tensor's family, which counts its layers, or NULL. */
-static topo_family *add_tensor(const builder *b, const topo_tensor *tensor) {
+static name_family *add_tensor(const builder *b, const topo_tensor *tensor) {
     topo_names *names = b->names;
     key k;
     parse(names, tensor->spec->name, tensor, &k);
@@ -253,13 +244,13 @@ static topo_family *add_tensor(const builder *b, const topo_tensor *tensor) {
                           TOPO_MAX_NAME_PATTERNS);
         return NULL;
     }
-    topo_family *family = find_family(names, &k);
+    name_family *family = find_family(names, &k);
     if (!family) {
         const uint32_t *slots = copy(b, k.slots, k.slot_count * sizeof *slots);
         if (!slots)
             return NULL;
         family = &names->families[names->family_count];
-        *family = (topo_family){tensor, k.skeleton, slots};
+        *family = (name_family){tensor, k.skeleton, slots};
         topo_index_add(&names->family_index, k.hash, names->family_count++);
     } else if (!tensor->layers || !family->first->layers) {
         const topo_tensor *listed = tensor->layers ? tensor : family->first;
@@ -270,7 +261,7 @@ static topo_family *add_tensor(const builder *b, const topo_tensor *tensor) {
     return family;
 }
 
-static void add_owner(const builder *b, topo_family *family, const topo_tensor *tensor) {
+static void add_owner(const builder *b, name_family *family, const topo_tensor *tensor) {
     if (!family->owners) {
         family->owners =
             topo_report_allocated(b->report, TOPO_ARENA_NEW(b->arena, owner, family->layer_count));
@@ -282,7 +273,7 @@ static void add_owner(const builder *b, topo_family *family, const topo_tensor *
         family->owners[family->layer_count++] = (owner){tensor->layers[i], tensor};
 }
 
-static void sort_owners(topo_family *family, topo_report *report) {
+static void sort_owners(name_family *family, topo_report *report) {
     owner *owners = family->owners;
     qsort(owners, family->layer_count, sizeof *owners, topo_compare_u32);
     for (uint32_t i = 1; i < family->layer_count; i++) {
@@ -295,12 +286,12 @@ static void sort_owners(topo_family *family, topo_report *report) {
 }
 
 static void add_tensors(const builder *b, const topo_model *model) {
-    topo_family **families =
+    name_family **families =
         topo_report_allocated(b->report, calloc(model->tensor_count + 1, sizeof *families));
     for (uint32_t i = 0; families && i < model->tensor_count; i++)
         families[i] = model->tensors[i].well_named ? add_tensor(b, &model->tensors[i]) : NULL;
     for (uint32_t i = 0; families && i < model->tensor_count && !b->report->out_of_memory; i++) {
-        topo_family *family = families[i];
+        name_family *family = families[i];
         if (family && (family->owners || family->layer_count > model->tensors[i].layer_count))
             add_owner(b, family, &model->tensors[i]);
     }
@@ -312,25 +303,25 @@ static void add_tensors(const builder *b, const topo_model *model) {
 
 /* Comparing a family with those of another pattern. */
 
-static uint32_t value_count(const topo_family *family, uint32_t mark) {
+static uint32_t value_count(const name_family *family, uint32_t mark) {
     return mark == LAYER ? family->layer_count : family->first->expert_count;
 }
 
-static uint32_t value_at(const topo_family *family, uint32_t mark, uint32_t at) {
+static uint32_t value_at(const name_family *family, uint32_t mark, uint32_t at) {
     if (mark == EXPERT)
         return at;
     return family->owners ? family->owners[at].layer : topo_tensor_layer(family->first, at);
 }
 
-static bool has_value(const topo_family *family, uint32_t mark, uint32_t value) {
+static bool has_value(const name_family *family, uint32_t mark, uint32_t value) {
     if (mark == EXPERT)
         return value < family->first->expert_count;
-    return topo_family_tensor(family, value);
+    return family_tensor(family, value);
 }
 
 /* Whether placeholder `mark` of `other` can stand for `*value`, which is a number or a placeholder
  * of `family`. If so, leaves a number that both can give. */
-static bool meet(const topo_family *family, const topo_family *other, uint32_t mark,
+static bool meet(const name_family *family, const name_family *other, uint32_t mark,
                  uint32_t *value) {
     if (*value < MARKED)
         return has_value(other, mark, *value);
@@ -351,7 +342,7 @@ static bool only_in(pattern a, pattern b, uint32_t mark) {
 
 /* Reports a family of pattern `p` that shares a name with `family`, whose key this is. Only the
  * placeholders from `mark` on that `p` lacks are expanded; real models have none. */
-static bool collides(const builder *b, const topo_family *family, key *k, pattern p,
+static bool collides(const builder *b, const name_family *family, key *k, pattern p,
                      uint32_t mark) {
     while (mark < MARKS && !only_in(k->pattern, p, mark))
         mark++;
@@ -365,12 +356,11 @@ static bool collides(const builder *b, const topo_family *family, key *k, patter
         return found;
     }
     uint32_t values[MARKS];
-    const topo_family *other = try_pattern(b->names, k, p, values);
+    const name_family *other = try_pattern(b->names, k, p, values);
     if (!other || !meet(family, other, LAYER, &values[LAYER]) ||
         !meet(family, other, EXPERT, &values[EXPERT]))
         return false;
-    topo_instance shared = {topo_family_tensor(other, values[LAYER]), values[LAYER],
-                            values[EXPERT]};
+    topo_instance shared = {family_tensor(other, values[LAYER]), values[LAYER], values[EXPERT]};
     refuse_shared(b->report, shared, family->first);
     return true;
 }
@@ -382,7 +372,7 @@ static bool compares(pattern a, pattern b) {
     return (order ? order : memcmp(&a, &b, sizeof a)) < 0;
 }
 
-static void check_family(const builder *b, const topo_family *family) {
+static void check_family(const builder *b, const name_family *family) {
     const skeleton *shape = family->skeleton;
     if (shape->pattern_count == 1)
         return;
@@ -402,7 +392,7 @@ topo_names *topo_names_new(const topo_model *model, topo_arena *arena, topo_repo
         return NULL;
     names->seed = topo_index_seed(names);
     names->skeletons = TOPO_ARENA_NEW(arena, skeleton *, model->tensor_count);
-    names->families = TOPO_ARENA_NEW(arena, topo_family, model->tensor_count);
+    names->families = TOPO_ARENA_NEW(arena, name_family, model->tensor_count);
     if (!names->skeletons || !names->families ||
         !topo_index_init(&names->skeleton_index, model->tensor_count, arena) ||
         !topo_index_init(&names->family_index, model->tensor_count, arena))

@@ -15,13 +15,3 @@ topo_names *topo_names_new(const topo_model *model, topo_arena *arena, topo_repo
 
 /* Finds the tensor of this name, with its placeholders filled in. */
 TOPO_MUST_USE bool topo_names_find(const topo_names *names, const char *name, topo_instance *out);
-
-typedef struct topo_family topo_family;
-
-/* For a template of another model. True if each of its instances is, among `names`, either unknown
- * or the one of the same layer and expert in `*family`, which may be NULL. */
-bool topo_names_twin(const topo_names *names, const topo_tensor *other, const topo_family **family);
-
-/* Of the tensors that share a name, the one that has `layer` (0 without that placeholder), or
- * NULL. `family` may be NULL. */
-const topo_tensor *topo_family_tensor(const topo_family *family, uint32_t layer);

@@ -138,3 +138,9 @@ uint32_t topo_partition_holder(const topo_partition *partition, uint32_t item) {
     }
     return low;
 }
+
+uint32_t topo_partition_run_end(const topo_partition *partition, uint32_t item) {
+    if (partition->chunk && partition->holders > 1)
+        return (item / partition->chunk + 1) * partition->chunk;
+    return run_start(partition, topo_partition_holder(partition, item) + 1);
+}

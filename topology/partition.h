@@ -39,3 +39,6 @@ uint32_t topo_partition_next(const topo_partition *partition, uint32_t holder, u
 void topo_partition_list(const topo_partition *partition, uint32_t holder, uint32_t *items);
 
 uint32_t topo_partition_holder(const topo_partition *partition, uint32_t item);
+
+/* The end of the run or chunk that `item` lies in. */
+uint32_t topo_partition_run_end(const topo_partition *partition, uint32_t item);

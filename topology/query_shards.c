@@ -24,19 +24,12 @@ typedef struct {
     size_t last_size; /* at least that of `last` on the wire, with any name of its template */
 } shard_writer;
 
-static void fill_box(Topod__V1__Box *box, uint64_t *numbers, const topo_shard *shard, size_t dims,
-                     uint32_t index) {
-    *box = (Topod__V1__Box)TOPOD__V1__BOX__INIT;
-    box->n_offset = box->n_shape = box->n_local_offset = dims;
-    box->offset = numbers;
-    box->shape = numbers + dims;
-    box->local_offset = numbers + 2 * dims;
-    for (size_t dim = dims; dim-- > 0; index /= shard->dims[dim].run_count) {
-        const topo_run *run = &shard->dims[dim].runs[index % shard->dims[dim].run_count];
-        box->offset[dim] = run->offset;
-        box->shape[dim] = run->length;
-        box->local_offset[dim] = run->local;
-    }
+static void fill_box(Topod__V1__Box *box, const topo_shard *shard, uint32_t index,
+                     uint64_t *numbers) {
+    topo_run runs[TOPO_MAX_DIMS];
+    for (size_t dim = shard->dim_count; dim-- > 0; index /= shard->dims[dim].run_count)
+        runs[dim] = shard->dims[dim].runs[index % shard->dims[dim].run_count];
+    topo_box_init(box, runs, shard->dim_count, numbers);
 }
 
 /* No number in a dimension is larger than its padded length. */
@@ -47,7 +40,8 @@ static size_t size_bound(const topo_tensor *tensor, size_t box_count) {
         numbers += topo_varint_size(tensor->padded[dim]);
     size_t list = topo_field_size(numbers);
     return topo_field_size(strlen(spec->name)) + 1 + topo_varint_size(TOPO_MAX_RANKS) +
-           topo_field_size(strlen(spec->dtype)) + 2 * list + box_count * topo_field_size(3 * list);
+           topo_field_size(strlen(spec->dtype)) + 2 * list +
+           box_count * topo_field_size(TOPO_BOX_NUMBERS * list);
 }
 
 static bool prepare(shard_writer *writer, const topo_tensor *tensor, uint32_t rank) {
@@ -60,26 +54,26 @@ static bool prepare(shard_writer *writer, const topo_tensor *tensor, uint32_t ra
     }
     topo_shard shard;
     topo_shard_of(tensor, rank, writer->runs, &shard);
-    size_t dims = tensor->spec->n_shape, count = shard.box_count;
-    Topod__V1__Box *boxes = topo_query_allocated(
-        query, topo_arena_alloc(query->arena, count * (sizeof *boxes + sizeof(Topod__V1__Box *)) +
-                                                  (1 + 3 * count) * dims * sizeof(uint64_t)));
-    if (!boxes)
+    size_t dims = shard.dim_count, count = shard.box_count;
+    Topod__V1__Box *boxes = TOPO_QUERY_NEW(query, Topod__V1__Box, count);
+    Topod__V1__Box **pointers = TOPO_QUERY_NEW(query, Topod__V1__Box *, count);
+    uint64_t *numbers = TOPO_QUERY_NEW(query, uint64_t, (1 + TOPO_BOX_NUMBERS * count) * dims);
+    if (!boxes || !pointers || !numbers)
         return false;
     Topod__V1__Shard *out = &writer->last;
-    *out = (Topod__V1__Shard)TOPOD__V1__SHARD__INIT;
+    topod__v1__shard__init(out);
     out->rank = rank;
     out->dtype = tensor->spec->dtype;
     out->n_global_shape = out->n_local_shape = dims;
     out->global_shape = tensor->spec->shape;
-    out->local_shape = (uint64_t *)(boxes + count);
+    out->local_shape = numbers;
     out->n_boxes = count;
-    out->boxes = (Topod__V1__Box **)(out->local_shape + (1 + 3 * count) * dims);
+    out->boxes = pointers;
     for (size_t dim = 0; dim < dims; dim++)
-        out->local_shape[dim] = shard.dims[dim].length;
-    for (uint32_t i = 0; i < count; i++) {
-        out->boxes[i] = &boxes[i];
-        fill_box(&boxes[i], out->local_shape + (1 + 3 * i) * dims, &shard, dims, i);
+        *numbers++ = shard.dims[dim].length;
+    for (uint32_t i = 0; i < count; i++, numbers += TOPO_BOX_NUMBERS * dims) {
+        pointers[i] = &boxes[i];
+        fill_box(&boxes[i], &shard, i, numbers);
     }
     writer->tensor = tensor;
     writer->last_size = size_bound(tensor, count);
@@ -197,7 +191,6 @@ static bool place(const topo_query *query, const Topod__V1__TensorSpec *spec, to
     topo_report report = {.room = TOPO_REPORT_ERROR_ROOM};
     topo_tensor_context context = {&query->job->layout, &query->job->model, query->arena, &report,
                                    *spec->name ? spec->name : "the tensor"};
-    topo_report_unknown_fields(&report, &spec->base);
     topo_tensor_init(tensor, spec, &context);
     if (tensor->layer_mark || tensor->expert_mark)
         topo_report_about(&report, spec->name, "a query is about one tensor, not a template");

@@ -39,6 +39,19 @@ char *topo_query_instance_name(const topo_query *query, topo_instance instance) 
     return name;
 }
 
+void topo_box_init(Topod__V1__Box *box, const topo_run *runs, size_t dims, uint64_t *numbers) {
+    topod__v1__box__init(box);
+    box->n_offset = box->n_shape = box->n_local_offset = dims;
+    box->offset = numbers;
+    box->shape = numbers + dims;
+    box->local_offset = numbers + 2 * dims;
+    for (size_t dim = 0; dim < dims; dim++) {
+        box->offset[dim] = runs[dim].offset;
+        box->shape[dim] = runs[dim].length;
+        box->local_offset[dim] = runs[dim].local;
+    }
+}
+
 uint64_t topo_instance_key(const topo_model *model, topo_instance instance) {
     return (uint64_t)(instance.tensor - model->tensors) << 32 | instance.layer << 16 |
            instance.expert;

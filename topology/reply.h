@@ -3,7 +3,7 @@
 
 #include "topology/page.h"
 #include "topology/query.h"
-#include "topology/tensor.h"
+#include "topology/shard.h"
 
 /* Work is counted in bytes of reply, or steps that take about as long. Returns false if the query
  * asked to be spared this much. */
@@ -21,6 +21,12 @@ TOPO_MUST_USE char *topo_query_device_name(const topo_query *query, const topo_d
 
 /* The name of an instance, which may lie in the query's arena. */
 TOPO_MUST_USE char *topo_query_instance_name(const topo_query *query, topo_instance instance);
+
+#define TOPO_BOX_NUMBERS 3
+
+/* Makes `box` of one run for each dimension. It points to `numbers`, which has room for
+ * TOPO_BOX_NUMBERS for each. */
+void topo_box_init(Topod__V1__Box *box, const topo_run *runs, size_t dims, uint64_t *numbers);
 
 /* Instances as numbers that ascend in the model's order, for tokens. */
 uint64_t topo_instance_key(const topo_model *model, topo_instance instance);

@@ -51,26 +51,6 @@ void topo_report_about(topo_report *report, const char *subject, const char *for
     va_end(args);
 }
 
-void topo_report_unknown_fields(topo_report *report, const ProtobufCMessage *message) {
-    const ProtobufCMessageDescriptor *type = message->descriptor;
-    if (message->n_unknown_fields)
-        topo_report_add(report, "%s has field %u, which this version of topod does not know",
-                        type->short_name, message->unknown_fields[0].tag);
-    for (const ProtobufCFieldDescriptor *field = type->fields;
-         field < type->fields + type->n_fields; field++) {
-        const void *member = (const char *)message + field->offset;
-        const void *quantifier = (const char *)message + field->quantifier_offset;
-        if (field->type != PROTOBUF_C_TYPE_MESSAGE || (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF &&
-                                                       *(const uint32_t *)quantifier != field->id))
-            continue;
-        bool repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
-        ProtobufCMessage *const *items = repeated ? *(ProtobufCMessage * *const *)member : member;
-        for (size_t i = 0; i < (repeated ? *(const size_t *)quantifier : 1); i++)
-            if (items[i])
-                topo_report_unknown_fields(report, items[i]);
-    }
-}
-
 void topo_report_close(topo_report *report, const char *advice) {
     if (report->left_out)
         topo_buf_printf(&report->lines, "\nand %zu more violation%s", report->left_out,

@@ -6,8 +6,6 @@
 #include <stddef.h>
 #include <string.h>
 
-#include <protobuf-c/protobuf-c.h>
-
 #include "base/buf.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -34,10 +32,6 @@ void topo_report_add(topo_report *report, const char *format, ...) TOPO_PRINTF(2
 /* The same, with "SUBJECT: " in front. A subject past the limit on names is cut short. */
 void topo_report_about(topo_report *report, const char *subject, const char *format, ...)
     TOPO_PRINTF(3, 4);
-
-/* Adds one for each message within `message` that has fields of a newer schema. In a spec they
- * cannot be ignored, as they might change the placement. */
-void topo_report_unknown_fields(topo_report *report, const ProtobufCMessage *message);
 
 /* Returns `allocation`, having noted it if it is NULL. */
 static inline void *topo_report_allocated(topo_report *report, void *allocation) {

@@ -21,5 +21,6 @@ TOPO_MUST_USE bool topo_query_reshard(const topo_query *query, const topo_reshar
                                       Topod__V1__PlanReshardResponse *reply);
 
 /* Initialises `out` with the totals of the whole job. It cannot fail: where counting would take too
- * long or memory runs out, not_counted is a static string that says so. */
+ * long or memory runs out, not_counted is a static string that says so. moved_ranks is always set.
+ */
 void topo_reshard_movement(const topo_job *from, const topo_job *to, Topod__V1__Movement *out);

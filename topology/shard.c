@@ -45,8 +45,9 @@ static void add_sections(topo_extent *extent, topo_run *runs, const topo_cut *cu
  */
 void topo_shard_of(const topo_tensor *tensor, uint32_t rank, topo_run *runs, topo_shard *out) {
     const topo_cut *cut = tensor->cuts, *end = cut + tensor->cut_count;
+    out->dim_count = (uint32_t)tensor->spec->n_shape;
     out->box_count = 1;
-    for (uint32_t dim = 0; dim < tensor->spec->n_shape; dim++) {
+    for (uint32_t dim = 0; dim < out->dim_count; dim++) {
         const topo_cut *fused = cut < end && cut->dim == dim && cut->sections ? cut++ : NULL;
         uint32_t index = fused ? part_of(tensor, fused, rank) : 0;
         topo_interval window = {0, tensor->padded[dim]};
@@ -67,4 +68,29 @@ void topo_shard_of(const topo_tensor *tensor, uint32_t rank, topo_run *runs, top
         runs += extent->run_count;
         out->box_count *= extent->run_count;
     }
+}
+
+static uint64_t extent_overlap(const topo_extent *a, const topo_extent *b) {
+    const topo_run *x = a->runs, *y = b->runs;
+    uint64_t length = 0;
+    while (x < a->runs + a->run_count && y < b->runs + b->run_count) {
+        uint64_t start = TOPO_MAX(x->offset, y->offset);
+        uint64_t x_end = x->offset + x->length, y_end = y->offset + y->length;
+        uint64_t end = TOPO_MIN(x_end, y_end);
+        length += end > start ? end - start : 0;
+        x += x_end == end;
+        y += y_end == end;
+    }
+    return length;
+}
+
+uint64_t topo_shard_overlap(const topo_shard *a, const topo_shard *b) {
+    uint64_t elements = 1;
+    for (uint32_t dim = 0; dim < a->dim_count; dim++)
+        elements *= extent_overlap(&a->dims[dim], &b->dims[dim]);
+    return elements;
+}
+
+uint64_t topo_shard_elements(const topo_shard *shard) {
+    return topo_shard_overlap(shard, shard);
 }

@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
     topo_extent dims[TOPO_MAX_DIMS];
+    uint32_t dim_count;
     uint32_t box_count;
 } topo_shard;
 
@@ -30,6 +31,12 @@ typedef struct {
  * runs go to `runs`, which has room for tensor->max_runs. With NULL, only the lengths are of use.
  */
 void topo_shard_of(const topo_tensor *tensor, uint32_t rank, topo_run *runs, topo_shard *out);
+
+/* The elements of a shard with its runs, without padding. */
+uint64_t topo_shard_elements(const topo_shard *shard);
+
+/* The elements that two shards of one shape have in common. */
+uint64_t topo_shard_overlap(const topo_shard *a, const topo_shard *b);
 
 /* How much part `index` of a cut gets of its first `section_count` sections. */
 uint64_t topo_sections_length(const topo_cut *cut, uint32_t index, uint32_t section_count);

@@ -155,6 +155,14 @@ bool topo_tensor_pinned(const topo_tensor *tensor, const topo_layout *layout, to
     return true;
 }
 
+topo_span topo_tensor_replicas(const topo_tensor *tensor, const topo_layout *layout) {
+    topo_span taken;
+    topo_tensor_pinned(tensor, layout, &taken);
+    for (uint32_t i = 0; i < tensor->cut_count; i++)
+        topo_span_append(&taken, tensor->cuts[i].span);
+    return topo_span_rest(&taken, layout->rank_count);
+}
+
 uint32_t topo_tensor_layer_position(const topo_tensor *tensor, uint32_t layer) {
     if (!tensor->layers)
         return TOPO_MIN(layer, tensor->layer_count);

@@ -56,6 +56,10 @@ void topo_tensor_init(topo_tensor *tensor, const Topod__V1__TensorSpec *spec,
  * overlap, which a checked tensor's do not. */
 bool topo_tensor_pinned(const topo_tensor *tensor, const topo_layout *layout, topo_span *out);
 
+/* The digits that tell apart the ranks which hold the very same shard of a tensor placed by axes.
+ */
+topo_span topo_tensor_replicas(const topo_tensor *tensor, const topo_layout *layout);
+
 /* Whether the stage decides who holds it. */
 static inline bool topo_tensor_staged(const topo_tensor *tensor) {
     return tensor->layer_mark || tensor->spec->stage != TOPOD__V1__STAGE__STAGE_UNSPECIFIED;

@@ -1,7 +1,7 @@
 /* TopologyService. Each method names the revision that it is about, and topology/ answers. */
 #include "server/query.h"
 #include "topology/page.h"
-#include "topology/query.h"
+#include "topology/reshard.h"
 
 #define PATH "/topod.v1.TopologyService/"
 
@@ -88,6 +88,25 @@ static const ProtobufCMessage *get_devices(srv_query *query, topo_error *error) 
     return reply && topo_query_devices(&asked, query->request, reply) ? &reply->base : NULL;
 }
 
+static bool reshard_target(const void *message, srv_target *target, topo_error *error) {
+    const Topod__V1__PlanReshardRequest *request = message;
+    if (!request->from_revision)
+        return topo_fail(error, TOPO_INVALID_ARGUMENT,
+                         "from_revision is required: the revision whose shards the devices hold");
+    target->base_revision = request->from_revision;
+    target->slow = true;
+    return paged_target(request->job, request->revision, request->page_token, request->freshness,
+                        target, error);
+}
+
+static const ProtobufCMessage *plan_reshard(srv_query *query, topo_error *error) {
+    topo_query asked = query_of(query, error);
+    topo_reshard_origin origin = {query->base->job, query->newest ? query->newest->job : NULL};
+    Topod__V1__PlanReshardResponse *reply = new_reply(query, sizeof *reply, error);
+    return reply && topo_query_reshard(&asked, &origin, query->request, reply) ? &reply->base
+                                                                               : NULL;
+}
+
 static const srv_method methods[] = {
     {
         .path = PATH "GetRank",
@@ -119,6 +138,12 @@ static const srv_method methods[] = {
         .input = &topod__v1__get_devices_request__descriptor,
         .role = SRV_ROLE_READER,
         .query = &(const srv_query_method){devices_target, get_devices},
+    },
+    {
+        .path = PATH "PlanReshard",
+        .input = &topod__v1__plan_reshard_request__descriptor,
+        .role = SRV_ROLE_READER,
+        .query = &(const srv_query_method){reshard_target, plan_reshard},
     },
 };
 
