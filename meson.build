@@ -55,6 +55,7 @@ subdir('rpc')
 subdir('client')
 subdir('server')
 
+subdir('man')
 subdir('examples')
 subdir('deploy')
 if get_option('tests')

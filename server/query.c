@@ -77,6 +77,7 @@ static bool answer_slowly(query_state *state, const srv_found *found, topo_error
     self->found = *found;
     srv_found_ref(found);
     state->slow = self;
+    rpc_call_expect_large_reply(state->call->rpc);
     uv_queue_work(&state->call->loop->uv, &self->work, answer_in_pool, on_slow_answer);
     return true;
 }
