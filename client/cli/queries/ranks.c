@@ -98,13 +98,23 @@ static bool run_rank(cli_context *cli) {
     return true;
 }
 
-static const char *show_xla(cli_context *cli, const Topod__V1__CollectiveDeviceListProto *list,
-                            bool explicit) {
+static const char *show_iota(cli_context *cli, const Topod__V1__GetGroupsResponse *reply) {
     topo_buf text = {0};
-    if (explicit)
-        topo_append_xla_groups(&text, list->replica_groups, list->n_replica_groups);
-    else
-        topo_append_xla_iota(&text, list->iota_replica_group_list);
+    topo_append_xla_iota(&text, reply->device_list->iota_replica_group_list);
+    return cli_keep(cli, &text);
+}
+
+/* With a worker, the reply lists that worker's group alone. */
+static const char *show_lists(cli_context *cli, const Topod__V1__GetGroupsResponse *reply) {
+    const Topod__V1__CollectiveDeviceListProto *all = reply->device_list;
+    topo_buf text = {0};
+    if (reply->group) {
+        for (size_t i = 0; i < reply->group->n_ranks; i++)
+            topo_buf_printf(&text, "%s%u", i ? "," : "{{", reply->group->ranks[i]);
+        topo_buf_puts(&text, "}}");
+    } else {
+        topo_append_xla_groups(&text, all->replica_groups, all->n_replica_groups);
+    }
     return cli_keep(cli, &text);
 }
 
@@ -134,7 +144,7 @@ static bool print_groups(cli_context *cli, const Topod__V1__GetGroupsResponse *r
              cli_show_number(cli, (uint64_t)iota->num_replica_groups),
              cli_show_count(cli, (uint64_t)iota->num_devices_per_group, "rank"),
              reply->group->name);
-    cli_fact(&facts, "xla", "%s", show_xla(cli, reply->device_list, false));
+    cli_fact(&facts, "xla", "%s", show_iota(cli, reply));
     cli_table_print(&facts);
     if (own)
         print_own_groups(cli, &reply->group, 1);
@@ -170,7 +180,7 @@ static bool run_groups(cli_context *cli) {
         return cli_fail_reply(cli, "groups");
     if (table)
         return print_groups(cli, reply, own);
-    puts(show_xla(cli, reply->device_list, request.list_ranks));
+    puts(request.list_ranks ? show_lists(cli, reply) : show_iota(cli, reply));
     return true;
 }
 

@@ -102,8 +102,8 @@ class Iota:
 class Groups:
     revision: int
     iota: Iota
-    ranks: tuple[tuple[int, ...], ...]  # of each group or, if a worker was named, of its own
-    group: Group | None  # that worker's
+    ranks: tuple[tuple[int, ...], ...]  # of each group, unless a worker was named
+    group: Group | None  # that worker's, with its ranks
 
 
 @dataclass(frozen=True)

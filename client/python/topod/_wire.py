@@ -72,7 +72,9 @@ def _field_reader(hint: Any, field: Any) -> Callable[[Message], Any]:
     if typing.get_origin(hint) is tuple:
         return lambda message: tuple(map(read, getattr(message, name)))
     if type(None) in inner:
-        return lambda message: read(getattr(message, name)) if message.HasField(name) else None
+        return lambda message: (
+            read(getattr(message, name)) if getattr(message, name).ByteSize() else None
+        )
     return lambda message: read(getattr(message, name))
 
 
