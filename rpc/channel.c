@@ -122,13 +122,12 @@ static bool open_session(rpc_session *session) {
     };
     nghttp2_session_callbacks *callbacks = rpc_session_callbacks_new();
     nghttp2_option *option = rpc_session_option_new();
-    nghttp2_mem allocator = rpc_pool_allocator(&session->engine->pool);
     nghttp2_session *h2 = NULL;
     if (callbacks && option) {
         nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
         nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame_received);
         nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
-        if (nghttp2_session_client_new3(&h2, callbacks, session, option, &allocator) == 0)
+        if (nghttp2_session_client_new2(&h2, callbacks, session, option) == 0)
             session->h2 = h2;
     }
     nghttp2_session_callbacks_del(callbacks);

@@ -52,14 +52,14 @@ void rpc_connection_refile(rpc_connection *connection) {
     topo_list_append(idle ? &service->idle : &service->busy, &connection->link);
 }
 
-bool rpc_connection_init(rpc_connection *connection, rpc_service *service) {
+bool rpc_connection_init(rpc_connection *connection, rpc_service *service, rpc_plot *plot) {
     rpc_engine *engine = &service->engine;
     rpc_session *session = &connection->session;
     *connection = (rpc_connection){.timer.fire = on_timer};
     rpc_session_init(session, engine, &ops);
     session->max_queued = (size_t)service->limits.max_connection_bytes / 4 + 1;
 
-    nghttp2_mem allocator = rpc_pool_allocator(&engine->pool);
+    nghttp2_mem allocator = rpc_plot_allocator(plot);
     if (nghttp2_session_server_new3(&session->h2, service->callbacks, session, service->option,
                                     &allocator) != 0)
         return false;

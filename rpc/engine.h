@@ -12,6 +12,8 @@
  */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/list.h"
 #include "rpc/pool.h"
 #include "rpc/timers.h"

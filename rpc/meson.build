@@ -26,6 +26,7 @@ rpc_lib = static_library(
     'server.c',
     'service.c',
     'session.c',
+    'slab.c',
     'stream.c',
     'timers.c',
     'tls.c',

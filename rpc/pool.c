@@ -2,19 +2,8 @@
 
 #include <malloc.h>
 #include <stdlib.h>
-#include <string.h>
 
-#ifndef __has_feature
-#define __has_feature(feature) 0
-#endif
-
-/* Keeping a block would hide its use after free from AddressSanitizer. */
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-#define MAX_BLOCK_BYTES ((size_t)1)
-#else
 #define MAX_BLOCK_BYTES ((size_t)256 << 10)
-#endif
-
 #define MAX_BUF_CAPACITY 4096
 
 static void *pop(rpc_pool *pool, size_t grains) {
@@ -44,35 +33,14 @@ void rpc_pool_free(rpc_pool *pool, void *block) {
         return;
     size_t grains = malloc_usable_size(block) / RPC_POOL_GRAIN;
     size_t size = grains * RPC_POOL_GRAIN;
-    if (!size || size > RPC_POOL_LARGEST || pool->block_bytes + size > MAX_BLOCK_BYTES) {
+    if (!RPC_RECYCLE || !size || size > RPC_POOL_LARGEST ||
+        pool->block_bytes + size > MAX_BLOCK_BYTES) {
         free(block);
         return;
     }
     *(void **)block = pool->blocks[grains];
     pool->blocks[grains] = block;
     pool->block_bytes += size;
-}
-
-static void *h2_malloc(size_t size, void *pool) {
-    return rpc_pool_alloc(pool, size);
-}
-
-static void h2_free(void *block, void *pool) {
-    rpc_pool_free(pool, block);
-}
-
-static void *h2_calloc(size_t count, size_t size, void *pool) {
-    (void)pool;
-    return calloc(count, size);
-}
-
-static void *h2_realloc(void *block, size_t size, void *pool) {
-    (void)pool;
-    return realloc(block, size);
-}
-
-nghttp2_mem rpc_pool_allocator(rpc_pool *pool) {
-    return (nghttp2_mem){pool, h2_malloc, h2_free, h2_calloc, h2_realloc};
 }
 
 void rpc_pool_return_buf(rpc_pool *pool, topo_buf *buf) {

@@ -2,9 +2,18 @@
  * makes about ten small allocations a call. All zeros is an empty pool. Internal to rpc/. */
 #pragma once
 
-#include <nghttp2/nghttp2.h>
-
 #include "base/buf.h"
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
+/* Using a block again would hide its use after free from AddressSanitizer. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define RPC_RECYCLE 0
+#else
+#define RPC_RECYCLE 1
+#endif
 
 #define RPC_POOL_GRAIN 16
 #define RPC_POOL_LARGEST 4096
@@ -22,9 +31,6 @@ void rpc_pool_fini(rpc_pool *pool);
 /* As malloc and free. The blocks are malloc's, so either side may be swapped for the real one. */
 TOPO_MUST_USE void *rpc_pool_alloc(rpc_pool *pool, size_t size);
 void rpc_pool_free(rpc_pool *pool, void *block);
-
-/* The same, for nghttp2. */
-nghttp2_mem rpc_pool_allocator(rpc_pool *pool);
 
 /* Gives `buf` some capacity, if it has none and there is some to spare. */
 static inline void rpc_pool_lend_buf(rpc_pool *pool, topo_buf *buf) {

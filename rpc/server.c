@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     rpc_connection connection;
     rpc_transport transport;
+    rpc_plot *plot;        /* in which this lies */
     peer_details *details; /* made when first asked for */
 } accepted;
 
@@ -106,14 +107,16 @@ static void on_closed(rpc_transport *transport) {
     if (client->details)
         free(client->details->names);
     free(client->details);
-    free(client);
+    rpc_plot_free(client->plot);
 }
 
-static bool open_connection(rpc_server *server, accepted *client, int fd) {
+static bool open_connection(rpc_server *server, rpc_plot *plot, int fd) {
     static const rpc_transport_ops ops = {on_ended, on_closed, .is_server = true};
     rpc_tls *tls = server->options.tls;
+    accepted *client = rpc_plot_carve(plot, sizeof *client);
+    client->plot = plot;
     client->details = NULL;
-    if (!rpc_connection_init(&client->connection, &server->service))
+    if (!rpc_connection_init(&client->connection, &server->service, plot))
         return false;
     rpc_cipher *cipher = tls ? rpc_cipher_new(tls, NULL) : NULL;
     if ((!tls || cipher) &&
@@ -125,10 +128,11 @@ static bool open_connection(rpc_server *server, accepted *client, int fd) {
 }
 
 void rpc_server_adopt(rpc_server *server, int fd) {
-    accepted *client = server->draining || server->closing ? NULL : malloc(sizeof *client);
-    if (client && open_connection(server, client, fd))
+    bool welcome = !server->draining && !server->closing;
+    rpc_plot *plot = welcome ? rpc_plot_new(&server->service.slab) : NULL;
+    if (plot && open_connection(server, plot, fd))
         return;
-    free(client);
+    rpc_plot_free(plot);
     close(fd);
     report_closed(server);
 }

@@ -51,6 +51,7 @@ bool rpc_service_init(rpc_service *service, const rpc_method *methods, size_t co
     rpc_engine_init(&service->engine, clock_ns);
     service->engine.max_held = (size_t)service->limits.max_server_bytes;
     service->engine.over_budget = evict_largest;
+    rpc_slab_init(&service->slab, &service->engine.pool);
     topo_list_init(&service->idle);
     topo_list_init(&service->busy);
 
@@ -76,6 +77,7 @@ void rpc_service_fini(rpc_service *service) {
     nghttp2_option_del(service->option);
     topo_map_fini(&service->methods);
     free(service->slots);
+    rpc_slab_fini(&service->slab);
     rpc_engine_fini(&service->engine);
 }
 

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "rpc/call.h"
 #include "rpc/limits.h"
+#include "rpc/slab.h"
 #include "rpc/stream.h"
 
 typedef struct rpc_connection rpc_connection;
@@ -18,6 +19,7 @@ typedef struct {
 
 typedef struct {
     rpc_engine engine;
+    rpc_slab slab;
     topo_map methods; /* by path */
     rpc_call_hooks hooks;
     rpc_limits limits;
@@ -114,9 +116,10 @@ void rpc_service_each_connection(rpc_service *service,
 bool rpc_service_shed_idle(rpc_service *service, uint64_t idle_ms);
 
 /* connection.c. A new connection is not dirty, so its SETTINGS go out with its first reply. The
- * fini ends its calls, and calls their hooks. */
+ * fini ends its calls, and calls their hooks; `plot` is then the caller's to free. */
 void rpc_connection_set_callbacks(nghttp2_session_callbacks *callbacks);
-TOPO_MUST_USE bool rpc_connection_init(rpc_connection *connection, rpc_service *service);
+TOPO_MUST_USE bool rpc_connection_init(rpc_connection *connection, rpc_service *service,
+                                       rpc_plot *plot);
 void rpc_connection_fini(rpc_connection *connection);
 void rpc_connection_drain(rpc_connection *connection);
 /* Files it under `idle` or `busy`, after its first call has come or its last has gone. */

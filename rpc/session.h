@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <nghttp2/nghttp2.h>
+
 #include "base/error.h"
 #include "rpc/engine.h"
 

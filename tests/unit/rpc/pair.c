@@ -13,14 +13,17 @@ static bool init_server(pair *ends, rpc_limits limits) {
         return false;
     ends->service.hooks = sample_hooks;
     ends->service.user = &ends->server;
-    if (rpc_connection_init(&ends->connection, &ends->service))
+    ends->plot = rpc_plot_new(&ends->service.slab);
+    if (ends->plot && rpc_connection_init(&ends->connection, &ends->service, ends->plot))
         return true;
+    rpc_plot_free(ends->plot);
     rpc_service_fini(&ends->service);
     return false;
 }
 
 static void fini_server(pair *ends) {
     rpc_connection_fini(&ends->connection);
+    rpc_plot_free(ends->plot);
     rpc_service_fini(&ends->service);
 }
 

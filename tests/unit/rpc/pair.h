@@ -8,6 +8,7 @@
 
 typedef struct {
     rpc_service service;
+    rpc_plot *plot;
     rpc_connection connection;
     sample_server server;
     rpc_engine client_engine;

@@ -180,12 +180,14 @@ TEST(a_full_server_closes_the_connection_that_holds_most) {
     reopen_pair((rpc_limits){.max_server_bytes = 1 << 20}, 0);
     rpc_connection hog;
     size_t charged = 0;
-    assert_true(rpc_connection_init(&hog, &ends.service));
+    rpc_plot *plot = rpc_plot_new(&ends.service.slab);
+    assert_true(rpc_connection_init(&hog, &ends.service, plot));
     rpc_session_charge(&hog.session, &charged, 900000);
     pair_call(&ends, SAMPLE_ECHO, NOTE(.size = 200000), &result);
     assert_ended(result, TOPO_OK, "");
     assert_int_equal(hog.session.fault.code, TOPO_RESOURCE_EXHAUSTED);
     rpc_connection_fini(&hog);
+    rpc_plot_free(plot);
 
     pair_call(&ends, SAMPLE_ECHO, NOTE(.size = 2 << 20), &result);
     assert_true(server_gave_up());

@@ -1,8 +1,9 @@
-/* The small parts: addresses, header values and timers. */
+/* The small parts: addresses, header values, timers and memory. */
 #include <stdio.h>
 
 #include "rpc/address.h"
 #include "rpc/metadata.h"
+#include "rpc/slab.h"
 #include "rpc/timers.h"
 #include "tests/unit/test.h"
 
@@ -128,8 +129,44 @@ TEST(timers_fire_in_order_however_they_are_moved) {
     }
 }
 
+TEST(blocks_of_plots_and_of_the_pool_never_overlap) {
+    static struct {
+        rpc_plot *plot;
+        unsigned char *blocks[4];
+        size_t sizes[4];
+    } users[200];
+    rpc_pool pool = {0};
+    rpc_slab slab;
+    rpc_slab_init(&slab, &pool);
+    uint64_t seed = 4;
+    for (size_t step = 0; step < 4000; step++) {
+        size_t who = step < 3800 ? test_random(&seed, 200) : step - 3800;
+        size_t which = test_random(&seed, 4);
+        if (!users[who].plot)
+            users[who].plot = rpc_plot_new(&slab);
+        nghttp2_mem memory = rpc_plot_allocator(users[who].plot);
+        size_t size = 1 + test_random(&seed, test_random(&seed, 3) ? 4000 : 18000);
+        size_t kept = TOPO_MIN(size, users[who].sizes[which]);
+        unsigned char *block = memory.realloc(users[who].blocks[which], size, memory.mem_user_data);
+        for (size_t at = 0; at < kept; at += 13)
+            assert_int_equal(block[at], (unsigned char)(who * 4 + which));
+        users[who].blocks[which] = memset(block, (int)(who * 4 + which), size);
+        users[who].sizes[which] = size;
+        if (step < 3800 && test_random(&seed, 8))
+            continue;
+        for (which = 0; which < 4; which++)
+            memory.free(users[who].blocks[which], memory.mem_user_data);
+        rpc_plot_free(users[who].plot);
+        memset(&users[who], 0, sizeof users[who]);
+    }
+    assert_ptr_equal(slab.roomy.next, slab.roomy.prev);
+    rpc_slab_fini(&slab);
+    rpc_pool_fini(&pool);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(blocks_of_plots_and_of_the_pool_never_overlap),
         cmocka_unit_test(an_address_keeps_its_brackets),
         cmocka_unit_test(a_bad_address_says_what_is_wrong),
         cmocka_unit_test(loopback_is_known_in_every_form),
