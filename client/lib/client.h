@@ -40,7 +40,7 @@ typedef struct {
     const char *token_file;  /* TOPOD_TOKEN_FILE */
     /* For each call, with its retries and pages. 0: TOPOD_TIMEOUT, or else the default. */
     uint64_t timeout_ms;
-    /* Try each address once, instead of waiting for a daemon to come up. */
+    /* Try each address once, instead of waiting for a daemon to come up. Not for follow.h. */
     bool fail_fast;
 } client_options;
 
@@ -51,6 +51,9 @@ TOPO_MUST_USE client_handle *client_new(const client_options *options, topo_erro
 
 /* No call may be running, and every stream has been freed. Harmless for NULL. */
 void client_free(client_handle *client);
+
+/* Closes the connections that no call is using, for a client that will long be idle. */
+void client_close_idle(client_handle *client);
 
 /* The list of addresses as it was given, and the time-out in force. */
 const char *client_server(const client_handle *client);

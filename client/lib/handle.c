@@ -59,11 +59,24 @@ client_handle *client_new(const client_options *options, topo_error *error) {
     return NULL;
 }
 
+/* The link that was given back last, or NULL. */
+static client_link *pop_idle(client_handle *client) {
+    lock();
+    topo_list *idle = topo_list_pop(&client->idle_links);
+    client->idle_count -= idle != NULL;
+    unlock();
+    return idle ? TOPO_CONTAINER_OF(idle, client_link, idle) : NULL;
+}
+
+void client_close_idle(client_handle *client) {
+    for (client_link *link; (link = pop_idle(client));)
+        client_link_free(link);
+}
+
 void client_free(client_handle *client) {
     if (!client)
         return;
-    for (topo_list *idle; (idle = topo_list_pop(&client->idle_links));)
-        client_link_free(TOPO_CONTAINER_OF(idle, client_link, idle));
+    client_close_idle(client);
     TOPO_MAP_FOREACH (entry, &client->jobs)
         free(entry->value);
     topo_map_fini(&client->jobs);
@@ -81,18 +94,10 @@ uint64_t client_timeout_ms(const client_handle *client) {
 }
 
 client_link *client_take_link(client_handle *client, topo_error *error) {
-    for (;;) {
-        lock();
-        topo_list *idle = topo_list_pop(&client->idle_links);
-        client->idle_count -= idle != NULL;
-        unlock();
-        if (!idle)
-            return client_link_new(&client->settings, client->tls, error);
-        client_link *link = TOPO_CONTAINER_OF(idle, client_link, idle);
+    for (client_link *link; (link = pop_idle(client)); client_link_free(link))
         if (client_link_resume(link))
             return link;
-        client_link_free(link);
-    }
+    return client_link_new(&client->settings, client->tls, error);
 }
 
 void client_return_link(client_handle *client, client_link *link) {

@@ -14,7 +14,7 @@
 #define LONGEST_PAUSE_MS 1000u
 /* How long one of several endpoints may take, in the first round, before the next is tried. */
 #define FIRST_PATIENCE_MS 2000u
-#define LONGEST_PATIENCE_MS 20000u
+#define LONGEST_PATIENCE_MS 8000u
 /* A silent daemon is left after twice this, well inside the grace period of a host. */
 #define KEEPALIVE_MS 5000
 

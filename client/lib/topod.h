@@ -98,7 +98,7 @@ typedef struct {
     const char *token;       /* TOPOD_TOKEN, unless token_file is given */
     const char *token_file;  /* TOPOD_TOKEN_FILE */
     uint64_t timeout_ms;     /* for each call. 0: TOPOD_TIMEOUT ("45s"), or else 30 s */
-    bool fail_fast;          /* a call tries each address once, and waits for no daemon */
+    bool fail_fast;          /* try each address once. Joins and watches still wait */
 } topod_options;
 
 /* Checks the options, which may be NULL, and reads their files. The first call connects. */

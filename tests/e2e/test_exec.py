@@ -159,7 +159,7 @@ def test_slurm_gives_the_name_devices_and_location(client, launch):
         slurm |= {"SLURM_TOPOLOGY_ADDR_PATTERN": "switch.switch.node", "PATH": "/bin"}
         return launch(None, sh("echo $RANK $TOPOD_DEVICE"), env=slurm | more)
 
-    first = node("gpu1.cluster", "leaf2", SLURM_GPUS_ON_NODE=2, CUDA_VISIBLE_DEVICES="")
+    first = node("gpu1.cluster", "leaf2", SLURM_GPUS_ON_NODE=2, CUDA_VISIBLE_DEVICES=None)
     second = node("gpu2", "leaf1", SLURM_GPUS_ON_NODE=8, CUDA_VISIBLE_DEVICES="4,5,GPU-8f,-1,7")
     assert sorted(first.exits()) == ["3 gpu1.cluster/0", "4 gpu1.cluster/1"]
     assert sorted(second.exits()) == ["0 gpu2/0", "1 gpu2/1", "2 gpu2/2"]

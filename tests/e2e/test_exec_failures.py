@@ -26,7 +26,7 @@ def wait_until_gone(pids):
 
 def test_a_failing_worker_stops_all_hosts_with_its_code(client, launch, tmp_path):
     client.apply(job_spec(dp=4, hosts="a,b", devices_per_host=2))
-    command = sh(f'echo $$; [ $RANK != 3 ] && exec sleep 600; {UNTIL_GO}; exit 7')
+    command = sh(f"echo $$; [ $RANK != 3 ] && exec sleep 600; {UNTIL_GO}; exit 7")
     hosts = [launch(name, command) for name in "ab"]
     pids = [pid for each in hosts for pid in each.wait_for_lines(2)]
     (tmp_path / "go").touch()

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "client/cli/hosts/descendants.h"
 #include "client/cli/print.h"
+#include "client/lib/link.h"
 
 /* What workers leave behind, such as a `tee`, gets this long to finish by itself. */
 #define LINGER_MS 1000
@@ -110,7 +111,7 @@ static void stop_workers(keeper_state *state, int signal_number) {
     if (!state->all_started)
         return;
     if (!state->stop_signal)
-        state->kill_ms = topo_monotonic_ms() + state->patience_ms;
+        state->kill_ms = TOPO_MIN(state->kill_ms, client_deadline(state->patience_ms));
     if (signal_number == SIGKILL)
         state->kill_ms = 0;
     state->stop_signal = signal_number;

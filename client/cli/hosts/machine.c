@@ -2,6 +2,7 @@
 
 #include <glob.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -48,8 +49,8 @@ static uint32_t count_devices(cli_context *cli) {
     static const char *const lists[] = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
                                         "ROCR_VISIBLE_DEVICES"};
     for (size_t i = 0; i < TOPO_COUNT(lists); i++)
-        if (client_getenv(lists[i]))
-            return count_listed(cli, client_getenv(lists[i]));
+        if (getenv(lists[i]))
+            return count_listed(cli, getenv(lists[i]));
 
     const char *granted = client_getenv("SLURM_GPUS_ON_NODE");
     uint64_t count;

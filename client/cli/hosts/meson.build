@@ -10,5 +10,6 @@ cli_sources += files(
   'port.c',
   'replace.c',
   'status.c',
+  'steps.c',
   'watch.c',
 )

@@ -27,7 +27,9 @@ def _declarations(header):
     for body in re.findall(r"typedef enum \{(.*?)\}", text):
         for name in re.findall(r"TOPOD_\w+", body):
             yield f"value {name}", name
-    for start, parameters in re.findall(r"(?:TOPOD_API|typedef(?= \w+ \())\s([^;]*)\((.*?)\);", text):
+    for start, parameters in re.findall(
+        r"(?:TOPOD_API|typedef(?= \w+ \())\s([^;]*)\((.*?)\);", text
+    ):
         yield f"function {start}({re.sub(r'(?<=[ *])[a-z_]+(?=,|$)', '', parameters)})", "0"
 
 
@@ -40,7 +42,9 @@ def describe(header=HEADER):
         program = pathlib.Path(folder) / "describe"
         subprocess.run(["cc", "-xc", "-", "-o", program], input=source, text=True, check=True)
         numbers = subprocess.run([program], capture_output=True, check=True).stdout.split()
-    return {re.sub(r" +([,)])", r"\1", fact): int(n) for fact, n in zip(facts, numbers, strict=True)}
+    return {
+        re.sub(r" +([,)])", r"\1", fact): int(n) for fact, n in zip(facts, numbers, strict=True)
+    }
 
 
 def stored():

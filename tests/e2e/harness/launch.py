@@ -36,8 +36,8 @@ class Background:
         with open(folder / "out", "ab") as out, open(folder / "log", "ab") as log:
             self.process = subprocess.Popen(
                 [TOPOCTL, *map(str, args)],
-                env={name: value for name, value in base.items() if name not in AMBIENT}
-                | {name: str(value) for name, value in env.items()},
+                env={name: value for name, value in base.items() if name not in (*AMBIENT, *env)}
+                | {name: str(value) for name, value in env.items() if value is not None},
                 cwd=folder.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=out,
