@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "server/audit.h"
+
 /* The first byte of a TLS handshake. No HTTP method starts with it. */
 #define TLS_HANDSHAKE 0x16
 #define LANE_SIZE 16384
@@ -49,6 +51,24 @@ static ssize_t blocked_on(link_end *end, int event) {
     return BLOCKED;
 }
 
+/* Of all the ways for TLS to end, only one is the refusal of a caller. */
+static void audit_if_refused(const link_end *end) {
+    long verdict = SSL_get_verify_result(end->ssl);
+    int reason = ERR_GET_REASON(ERR_peek_error());
+    if (reason != SSL_R_CERTIFICATE_VERIFY_FAILED &&
+        reason != SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE)
+        return;
+    topo_error error;
+    topo_error_set(&error, TOPO_UNAUTHENTICATED, "HTTPS: %s",
+                   verdict == X509_V_OK ? "the client has no certificate"
+                                        : X509_verify_cert_error_string(verdict));
+    const srv_link *link = end->poll.data;
+    char peer[RPC_ADDRESS_SIZE];
+    srv_audit(
+        &(srv_audit_event){.action = "connect", .peer = rpc_endpoint_format(&link->peer, peer)},
+        &error);
+}
+
 static ssize_t transfer_tls(link_end *end, int event, char *bytes, int size) {
     ERR_clear_error();
     int moved =
@@ -61,6 +81,7 @@ static ssize_t transfer_tls(link_end *end, int event, char *bytes, int size) {
     case SSL_ERROR_WANT_WRITE:
         return blocked_on(end, UV_WRITABLE);
     default:
+        audit_if_refused(end);
         return ENDED;
     }
 }

@@ -217,6 +217,7 @@ def test_jobs_are_shown_only_to_their_readers(secured, authority):
         assert {get(path, **caller).status for path in paths} == {401}
     with pytest.raises((ssl.SSLError, ConnectionError)):
         get("", identity=authority.issue("bo", expired=True))
+    secured.wait_for_log(r'audit action="connect".*HTTPS: certificate has expired')
 
 
 def test_a_scrape_names_only_the_jobs_of_its_reader(secured):
