@@ -121,6 +121,9 @@ class Member:
             for each in found
         }
 
+    def count_puts(self, key):
+        return int(self.call("kv/range", key=_encode(key))["kvs"][0]["version"])
+
     def put(self, key, value):
         self.call("kv/put", key=_encode(key), value=_encode(value))
 

@@ -16,6 +16,8 @@ class Relay:
         self._changed = threading.Condition()
         self._cut = None
         self._sockets = set()
+        # Sees each piece on its way to the target, on that connection's thread. It may block.
+        self.on_request = lambda data: data
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self, containing=b"", requests=True, replies=True):
@@ -70,6 +72,8 @@ class Relay:
     def _pass(self, source, sink, opening, is_request):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 18):
+                if is_request:
+                    data = self.on_request(data)
                 with self._changed:
                     self._changed.wait_for(lambda: not self._is_held(opening, is_request))
                 sink.sendall(data)
