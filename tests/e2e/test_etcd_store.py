@@ -158,7 +158,7 @@ def test_tls_checks_both_ends_and_takes_up_a_renewed_certificate(
 
     def replica(ca, identity):
         files = ["--store-ca", ca.cert, "--store-cert", identity.cert, "--store-key", identity.key]
-        return new_daemon("--store", etcd.url(), *files).start(ready=False)
+        return new_daemon("--store", etcd.url(), *files).launch()
 
     doubter = replica(Authority(tmp_path / "stranger"), authority.issue("topod"))
     doubter.wait_for_log("store is unavailable: .*certificate")
@@ -167,4 +167,5 @@ def test_tls_checks_both_ends_and_takes_up_a_renewed_certificate(
     daemon.wait_for_log("store is unavailable: .*certificate")
     authority.issue("topod").overwrite(identity)
     daemon.wait_for_log(r"\bready\b")
+    daemon.address = daemon.wait_for_log(r"listening on (\S+)")[1]
     assert daemon.connect().apply(job_spec()).job.revision == 1

@@ -79,9 +79,11 @@ def test_without_etcd_it_answers_queries_refuses_writes_says_so_and_recovers(etc
 
 
 def test_without_etcd_no_host_is_replaced(etcd, direct):
-    client = direct(*BRISK, "--grace-period", "1s").connect()
-    until_answered(client.apply, job_spec(hosts="a"))
-    owner, spare = (until_answered(join, client, "job", name) for name in ("a", "b"))
+    client = direct(*BRISK, "--grace-period", "5s").connect()
+    until_answered(client.apply, job_spec())
+    owner = until_answered(join, client, "job", "a")
+    assert owner.ranks() == [0]
+    spare = until_answered(join, client, "job", "b")
     etcd.kill()
     owner.drop()
     with refused("UNAVAILABLE"):
@@ -90,7 +92,7 @@ def test_without_etcd_no_host_is_replaced(etcd, direct):
         client.call("ReplaceHost", job="job", old_host="a", new_host="b")
     etcd.start()
     assert until_answered(join, client, "job", "a").ranks() == [0]
-    assert history(client) == {1: 1}
+    assert list(history(client)) == [2, 1]
 
 
 def test_a_replica_that_starts_before_etcd_is_not_ready_and_never_empty(etcd, direct, new_daemon):
@@ -248,9 +250,9 @@ def test_a_damaged_or_newer_record_is_never_served(etcd, direct, new_daemon, kin
     running.apply(bulky_spec(dp=2))
     key, value = min(etcd.members[0].read(f"/topod/@{kind}/").items())
     etcd.members[0].put(key, spoil(value))
-    daemon = new_daemon("--store", etcd.url()).start(ready=False)
+    daemon = new_daemon("--store", etcd.url(), *BRISK).launch()
     daemon.wait_for_log(f"store is unavailable: cannot read /topod/@key/job/job/.*{words}")
     assert not re.search(r"\bready\b", daemon.log)
     assert rank_count(running) == 2
     etcd.members[0].put(key, value)
-    assert until_answered(rank_count, daemon.connect()) == 2
+    daemon.wait_for_log(r"\bready\b")

@@ -7,7 +7,7 @@ from .wire import job_spec
 
 # Short time-outs, for a test that waits for one. On a busy machine any call may then be
 # UNAVAILABLE for a moment, so it makes its calls through `until_answered`.
-BRISK = ("--store-timeout", "1800ms", "--drain-delay", "0s")
+BRISK = ("--store-timeout", "1800ms")
 
 
 def until_answered(call, *args, **fields):

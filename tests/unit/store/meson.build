@@ -7,3 +7,11 @@ foreach name : ['seam', 'sqlite']
   )
   test('store-' + name, program, suite: 'unit', timeout: 120)
 endforeach
+
+# For tests/e2e/test_sqlite_faults.py.
+executable(
+  'topod-unsynced',
+  'unsynced.c',
+  objects: topod.extract_all_objects(recursive: false),
+  dependencies: server_dep,
+)
