@@ -175,7 +175,11 @@ class Workload:
             reply, _ = self._try(client.call, "GetJob", job=call.job)
             answer = reply and reply.job
         if answer:
-            call.end, call.revision, call.spec = time.monotonic(), answer.revision, answer.rank_count
+            call.end, call.revision, call.spec = (
+                time.monotonic(),
+                answer.revision,
+                answer.rank_count,
+            )
             self.newest[call.job] = max(self.newest[call.job], call.revision)
             self.calls.append(call)
 

@@ -196,6 +196,48 @@ def test_a_replica_that_missed_a_compaction_lists_again(etcd, relay, relayed, di
     assert "compacted" in daemon.log
 
 
+def lose_events(relay, marker):
+    """Has the next piece of a reply with `marker` name keys that the replica does not follow."""
+    lost = threading.Event()
+
+    def disguise(data):
+        if lost.is_set() or marker not in data:
+            return data
+        lost.set()
+        return data.replace(b"/topod/@", b"/topod/#")
+
+    relay.on_reply = disguise
+    return lost
+
+
+@pytest.mark.parametrize("another_follows", [False, True])
+def test_a_commit_that_the_watch_loses_is_found(relay, relayed, direct, another_follows):
+    writer, daemon = direct().connect(), relayed(*BRISK)
+    writer.apply(job_spec(dp=1))
+    assert until_answered(rank_count, daemon.connect()) == 1
+    lost = lose_events(relay, HEAD.encode())
+    writer.apply(job_spec(dp=2))
+    assert lost.wait(PATIENCE)
+    if another_follows:
+        writer.apply(job_spec("other"))
+    assert until_answered(rank_count, daemon.connect(), freshness={"newest": True}) == 2
+    assert "missed a commit" in daemon.log
+
+
+def test_the_end_of_a_lease_that_the_watch_loses_is_found(etcd, relay, relayed, direct):
+    doomed = direct()
+    (session,) = eventually(lambda: etcd.members[0].read("/topod/@session/"))
+    doomed.connect().apply(job_spec(hosts="a"))
+    join(doomed.connect(), "job", "a")
+    daemon = relayed(*BRISK)
+    until_answered(wait_for_status, daemon.connect(), "job", present="a")
+    lose_events(relay, session.encode())
+    doomed.kill()
+    etcd.members[0].call("lease/revoke", ID=int(session[-16:], 16))
+    daemon.wait_for_log("missed a change")
+    until_answered(wait_for_status, daemon.connect(), "job", present="")
+
+
 def test_a_replica_that_outslept_its_lease_takes_another(etcd, direct):
     daemon, other = direct(*BRISK), direct().connect()
     client = daemon.connect()

@@ -146,7 +146,11 @@ def assert_will_not_start(daemon, *words):
 
 @pytest.mark.parametrize(
     ("name", "mode", "words"),
-    [(".", 0o500, "Permission denied"), ("topod.db", 0o400, "read-only"), ("topod.db", 0, "denied")],
+    [
+        (".", 0o500, "Permission denied"),
+        ("topod.db", 0o400, "read-only"),
+        ("topod.db", 0, "denied"),
+    ],
 )
 def test_a_store_that_cannot_be_written_is_refused(stopped, name, mode, words):
     if os.geteuid() == 0:

@@ -16,8 +16,8 @@ class Relay:
         self._changed = threading.Condition()
         self._cut = None
         self._sockets = set()
-        # Sees each piece on its way to the target, on that connection's thread. It may block.
-        self.on_request = lambda data: data
+        # These may change each piece, or block. A connection has a thread for each direction.
+        self.on_request = self.on_reply = lambda data: data
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self, containing=b"", requests=True, replies=True):
@@ -72,8 +72,7 @@ class Relay:
     def _pass(self, source, sink, opening, is_request):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 18):
-                if is_request:
-                    data = self.on_request(data)
+                data = (self.on_request if is_request else self.on_reply)(data)
                 with self._changed:
                     self._changed.wait_for(lambda: not self._is_held(opening, is_request))
                 sink.sendall(data)
