@@ -32,6 +32,16 @@ static void on_timer(rpc_timer *timer) {
         send_last_goaway(connection);
 }
 
+void rpc_connection_time_handshake(rpc_connection *connection, bool running) {
+    rpc_service *service = rpc_service_of(&connection->session);
+    rpc_engine *engine = &service->engine;
+    if (running)
+        rpc_engine_set_timer(engine, &connection->timer,
+                             rpc_engine_tick(engine) + service->limits.handshake_timeout_ms);
+    else
+        rpc_engine_clear_timer(engine, &connection->timer);
+}
+
 void rpc_connection_drain(rpc_connection *connection) {
     rpc_session *session = &connection->session;
     if (connection->state == RPC_CONNECTION_NEW)
@@ -71,8 +81,7 @@ bool rpc_connection_init(rpc_connection *connection, rpc_service *service, rpc_p
         rpc_session_fini(session);
         return false;
     }
-    rpc_engine_set_timer(engine, &connection->timer,
-                         rpc_engine_tick(engine) + service->limits.handshake_timeout_ms);
+    rpc_connection_time_handshake(connection, true);
     topo_list_init(&connection->link);
     rpc_connection_refile(connection);
     return true;
@@ -190,7 +199,7 @@ static int on_frame_received(nghttp2_session *h2, const nghttp2_frame *frame, vo
         on_stream_frame(connection, frame);
     } else if (type == NGHTTP2_SETTINGS && connection->state == RPC_CONNECTION_NEW) {
         connection->state = RPC_CONNECTION_OPEN;
-        rpc_engine_clear_timer(connection->session.engine, &connection->timer);
+        rpc_connection_time_handshake(connection, false);
     } else if (type == NGHTTP2_PING && connection->state == RPC_CONNECTION_WARNED &&
                memcmp(frame->ping.opaque_data, drain_ping, sizeof drain_ping) == 0) {
         send_last_goaway(connection);

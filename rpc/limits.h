@@ -13,7 +13,8 @@ typedef struct {
     uint64_t max_connection_bytes;
     /* The same for all of a server's connections. Past it, the one that holds most is closed. */
     uint64_t max_server_bytes;
-    /* From accepting a socket to the end of the TLS and HTTP/2 handshakes. */
+    /* From accepting a socket to the end of the TLS and HTTP/2 handshakes. It starts again
+     * after any wait for the server's turn. */
     uint64_t handshake_timeout_ms;
     /* For a call's headers and its one request to arrive; in a stream, for each message. */
     uint64_t request_timeout_ms;

@@ -1,5 +1,6 @@
 #include "rpc/server.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,10 +10,16 @@
 #include "rpc/service.h"
 #include "rpc/transport.h"
 
+/* So many handshakes, with no such pause among them, are a storm. */
+#define STORM_HANDSHAKES 64
+#define STORM_PAUSE_MS 250
+
 struct rpc_server {
     rpc_service service;
     rpc_driver driver;
     rpc_server_options options;
+    rpc_timer calm;
+    size_t handshakes; /* since the last pause */
     bool draining;
     bool closing;
     void (*drained)(void *user);
@@ -110,8 +117,31 @@ static void on_closed(rpc_transport *transport) {
     rpc_plot_free(client->plot);
 }
 
+/* A handshake in progress holds about 50 KB more than the connection that it leaves. After many at
+ * once, malloc would keep all that, in holes between the connections. */
+static void on_calm(rpc_timer *timer) {
+    rpc_server *server = TOPO_CONTAINER_OF(timer, rpc_server, calm);
+#ifdef __GLIBC__
+    if (server->handshakes >= STORM_HANDSHAKES)
+        malloc_trim(0);
+#endif
+    server->handshakes = 0;
+}
+
+static void on_handshake(rpc_transport *transport, rpc_handshake_event event) {
+    accepted *client = TOPO_CONTAINER_OF(transport, accepted, transport);
+    rpc_server *server = server_of(client);
+    rpc_engine *engine = &server->service.engine;
+    if (event != RPC_HANDSHAKE_DONE) {
+        rpc_connection_time_handshake(&client->connection, event == RPC_HANDSHAKE_RESUMED);
+        return;
+    }
+    server->handshakes++;
+    rpc_engine_set_timer(engine, &server->calm, rpc_engine_now_ms(engine) + STORM_PAUSE_MS);
+}
+
 static bool open_connection(rpc_server *server, rpc_plot *plot, int fd) {
-    static const rpc_transport_ops ops = {on_ended, on_closed, .is_server = true};
+    static const rpc_transport_ops ops = {on_ended, on_closed, true, on_handshake};
     rpc_tls *tls = server->options.tls;
     accepted *client = rpc_plot_carve(plot, sizeof *client);
     client->plot = plot;
@@ -191,6 +221,7 @@ static bool start(rpc_server *server, uv_loop_t *loop, const rpc_server_options 
         return false;
     }
     server->options = *options;
+    server->calm.fire = on_calm;
     rpc_tls_ref(options->tls);
     return true;
 }

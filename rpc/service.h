@@ -121,6 +121,8 @@ void rpc_connection_set_callbacks(nghttp2_session_callbacks *callbacks);
 TOPO_MUST_USE bool rpc_connection_init(rpc_connection *connection, rpc_service *service,
                                        rpc_plot *plot);
 void rpc_connection_fini(rpc_connection *connection);
+/* Stops the clock on its handshake, or starts that again from zero. */
+void rpc_connection_time_handshake(rpc_connection *connection, bool running);
 void rpc_connection_drain(rpc_connection *connection);
 /* Files it under `idle` or `busy`, after its first call has come or its last has gone. */
 void rpc_connection_refile(rpc_connection *connection);

@@ -153,20 +153,26 @@ void rpc_transport_serve(rpc_transport *transport) {
     poll_for(transport, transport->unsent.size ? while_full : UV_READABLE);
 }
 
-/* Returns whether anything arrived. */
-static bool receive(rpc_transport *transport) {
+static void decrypt(rpc_transport *transport, size_t size) {
+    rpc_driver *driver = driver_of(transport);
+    rpc_cipher *cipher = transport->cipher;
+    bool was_ready = rpc_cipher_is_ready(cipher);
+    rpc_cipher_decrypt(cipher, driver->input, size, &driver->encrypted, transport->session);
+    if (!was_ready && rpc_cipher_is_ready(cipher) && transport->ops->is_server)
+        transport->ops->handshake(transport, RPC_HANDSHAKE_DONE);
+}
+
+static void receive(rpc_transport *transport) {
     rpc_driver *driver = driver_of(transport);
     ssize_t size = recv(transport->fd, driver->input, RPC_READ_SIZE, 0);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
-        return false;
+        return;
     if (size <= 0)
         fail(transport, rpc_closed_by_peer, size < 0 ? strerror(errno) : NULL);
     else if (transport->cipher)
-        rpc_cipher_decrypt(transport->cipher, driver->input, (size_t)size, &driver->encrypted,
-                           transport->session);
+        decrypt(transport, (size_t)size);
     else
         rpc_session_feed(transport->session, driver->input, (size_t)size);
-    return size > 0;
 }
 
 static void do_handshake(rpc_transport *transport) {
@@ -188,13 +194,16 @@ static void offer_handshake(rpc_transport *transport) {
     poll_for(transport, 0);
     topo_list_append(&driver->handshakes, &transport->link);
     rpc_engine_wake(driver->engine);
+    transport->ops->handshake(transport, RPC_HANDSHAKE_QUEUED);
 }
 
 void rpc_transport_resume_handshakes(rpc_driver *driver) {
-    topo_list *link;
-    while (driver->handshake_ns < HANDSHAKE_NS_A_TURN &&
-           (link = topo_list_pop(&driver->handshakes)))
-        do_handshake(TOPO_CONTAINER_OF(link, rpc_transport, link));
+    while (driver->handshake_ns < HANDSHAKE_NS_A_TURN && !topo_list_empty(&driver->handshakes)) {
+        topo_list *next = topo_list_pop(&driver->handshakes);
+        rpc_transport *transport = TOPO_CONTAINER_OF(next, rpc_transport, link);
+        transport->ops->handshake(transport, RPC_HANDSHAKE_RESUMED);
+        do_handshake(transport);
+    }
     driver->handshake_ns = 0;
 }
 
@@ -208,8 +217,7 @@ static void finish_connecting(rpc_transport *transport) {
     }
     transport->state = RPC_TRANSPORT_OPEN;
     if (transport->cipher)
-        rpc_cipher_decrypt(transport->cipher, NULL, 0, &driver_of(transport)->encrypted,
-                           transport->session);
+        decrypt(transport, 0);
     rpc_transport_serve(transport);
 }
 

@@ -16,6 +16,12 @@ typedef enum {
     RPC_TRANSPORT_CLOSED
 } rpc_transport_state;
 
+typedef enum {
+    RPC_HANDSHAKE_QUEUED, /* it waits for the server, so the client cannot be blamed for the time */
+    RPC_HANDSHAKE_RESUMED,
+    RPC_HANDSHAKE_DONE
+} rpc_handshake_event;
+
 typedef struct rpc_transport rpc_transport;
 
 typedef struct {
@@ -25,6 +31,8 @@ typedef struct {
     /* The transport's memory may go. */
     void (*closed)(rpc_transport *transport);
     bool is_server;
+    /* Only on a server. */
+    void (*handshake)(rpc_transport *transport, rpc_handshake_event event);
 } rpc_transport_ops;
 
 struct rpc_transport {

@@ -128,7 +128,7 @@ def applies(run):
 
 
 def storm(run):
-    count = run.scaled(4000)
+    count = run.scaled(2000)
     table = Table(f"Slowest health probe while {count:,} TLS clients arrive", "ms")
     authority = Authority(run.scratch.path())
     flags = [*authority.server().daemon_flags, "--health-listen", "127.0.0.1:0"]

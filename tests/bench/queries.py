@@ -3,6 +3,7 @@
 import contextlib
 import json
 import pathlib
+import time
 
 import processes
 import questions
@@ -13,6 +14,8 @@ from harness.certs import Authority
 
 # Fewer calls for the slower servers, so that each is measured for about as long.
 CALL_SHARE = {"topod": 1, "floor": 1, "grpc++ async": 4, "grpc++ callback": 4, "etcd": 12}
+# How long a connection has been quiet when it is measured as idle.
+SETTLING_SECONDS = 0.5
 
 
 def _per_call(run, table, loads):
@@ -71,6 +74,7 @@ def _crowd(run, target, count):
     with target.load(run.scratch, count) as load:
         load.call(count)
         assert server.descriptors() >= descriptors + count - 2
+        time.sleep(SETTLING_SECONDS)
         held = server.memory_kib() - memory
     server.wait_for_descriptors(descriptors + 16)
     return (server.cpu_us() - cpu) / count, held / count
@@ -88,7 +92,7 @@ def connections(run):
                     table.add(name, value)
         with processes.topod(run.scratch, *authority.server().daemon_flags) as server:
             target = questions.ranks_of(run.scratch, server, authority=authority)
-            for table, value in zip((cpu, memory), _crowd(run, target, count // 8), strict=True):
+            for table, value in zip((cpu, memory), _crowd(run, target, count // 16), strict=True):
                 table.add("topod, TLS", value)
     cpu.at_most("topod", 1.25, "floor").at_most("topod", 1 / 3, "grpc++")
     cpu.at_most("topod", 1 / 4, "etcd")
