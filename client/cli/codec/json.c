@@ -80,8 +80,9 @@ cli_node *cli_parse_json(const char *text, size_t size, topo_arena *arena, topo_
         json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &problem);
     if (!root) {
         bool nul = json_error_code(&problem) == json_error_null_character;
-        (void)cli_fail_at(error, TOPO_MAX(problem.line, 1), "%s",
-                          nul ? "a string holds \\u0000" : problem.text);
+        size_t line = (size_t)TOPO_MAX(problem.line, 1);
+        (void)cli_fail_at(error, line, "%s%s", nul ? "a string holds \\u0000" : problem.text,
+                          cli_syntax_advice(text, line, true));
         return NULL;
     }
     cli_node *node = convert(&(cursor){text, 1, arena, error}, root, 0);

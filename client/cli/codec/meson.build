@@ -1,4 +1,5 @@
 cli_sources += files(
+  'advice.c',
   'decode.c',
   'encode.c',
   'field.c',

@@ -36,6 +36,9 @@ TOPO_MUST_USE cli_node *cli_parse_yaml(const char *text, size_t size, topo_arena
 TOPO_MUST_USE cli_node *cli_parse_json(const char *text, size_t size, topo_arena *arena,
                                        topo_error *error);
 
+/* For a syntax error on a line: "; " and its likely cause, or "". */
+const char *cli_syntax_advice(const char *text, size_t line_number, bool json);
+
 #define cli_fail_at(error, line, ...)                                                              \
     (topo_error_set(error, TOPO_INVALID_ARGUMENT, __VA_ARGS__),                                    \
      topo_error_prefix(error, "line %u", (unsigned)(line)), topo_failed())

@@ -27,17 +27,12 @@ static uint32_t event_line(const reader *yaml) {
     return (uint32_t)yaml->event.start_mark.line + 1;
 }
 
-/* libyaml's words for the two commonest slips do not say what to do. */
 static const char *advice(const reader *yaml) {
-    const char *line = yaml->text;
-    for (size_t i = 0; i < yaml->parser.problem_mark.line && strchr(line, '\n'); i++)
-        line = strchr(line, '\n') + 1;
-    if (line[strspn(line, " -")] == '\t')
-        return "; indent with spaces, as YAML allows no tabs there";
-    if (yaml->parser.context && strstr(yaml->parser.context, "a flow "))
+    const char *cause = cli_syntax_advice(yaml->text, yaml->parser.problem_mark.line + 1, false);
+    if (!*cause && yaml->parser.context && strstr(yaml->parser.context, "a flow "))
         return "; close each bracket, and inside brackets put quotes around a name that has [ ] { "
                "}";
-    return "";
+    return cause;
 }
 
 static bool fail_syntax(const reader *yaml) {

@@ -12,11 +12,12 @@
 enum {
     RANKS_IN_TABLE = 32,
     RANKS_IN_DOCUMENT = 4096,
+    TENSORS_WEIGHED = 1 << 21, /* fewer ranks are listed where each has very many tensor specs */
     LIST_WIDTH = 40,
 };
 
 static const cli_option plan_options[] = {
-    {"all-ranks", CLI_FLAG, NULL, "List every rank, not only the first 32 (in JSON, 4,096)"},
+    {"all-ranks", CLI_FLAG, NULL, "List every rank, not only the first 32 (in JSON, up to 4,096)"},
     {"devices", CLI_COUNT, "N", "List the layouts for N devices; sizes that are given stay fixed"},
     {"device-memory", CLI_BYTES, "SIZE", "With --devices: what the weights must fit in: 80GiB"},
     {0},
@@ -34,6 +35,7 @@ static uint32_t stage_count(const plan *view) {
 
 static uint32_t ranks_listed(const plan *view, uint32_t most) {
     uint32_t all = view->job->layout.rank_count;
+    most = TOPO_MIN(most, TENSORS_WEIGHED / (view->job->model.tensor_count + 1));
     return cli_given(view->cli, "all-ranks") ? all : TOPO_MIN(all, most);
 }
 

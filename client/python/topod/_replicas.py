@@ -1,7 +1,5 @@
 """The daemons that the settings name: which to try next, and a channel to each."""
 
-# mypy: disable-error-code="import"
-
 import contextlib
 import random
 import re
@@ -12,9 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import grpc
-
 from ._errors import Error
+from ._grpc import grpc
 from ._settings import Settings, join_address
 
 _OPTIONS = [

@@ -1,15 +1,12 @@
 """Calls and streams that wait for a daemon, and move to another replica when theirs fails."""
 
-# mypy: disable-error-code="import"
-
 import threading
 import time
 from collections.abc import Callable, Generator
 from typing import Any
 
-import grpc
-
 from ._errors import Error
+from ._grpc import grpc
 from ._replicas import Replicas
 from ._settings import Settings
 from ._wire import Message, Method

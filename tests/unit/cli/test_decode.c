@@ -155,6 +155,10 @@ TEST(common_slips_of_syntax_say_what_to_do) {
     assert_refused("model:\n\tlayers: 2", "indent with spaces");
     assert_refused("hosts: [{names: gpu[01-02]}]", "put quotes around");
     assert_contains(read_as("{\n\"name\": \"a\",\n}", true), "line 3: ");
+    assert_contains(read_as("{\n\"name\": \"a\",\n}", true), "no comma after the last");
+    assert_contains(read_as("// a job\n{}", true), "JSON has no comments");
+    assert_refused("```yaml\nname: a\n```\n", "Markdown fence");
+    assert_refused("name:\xC2\xA0x\nmodel: {}", "no-break space");
 }
 
 TEST(json_is_json_whatever_the_file_is_called) {
