@@ -1,0 +1,1 @@
+fuzz_targets += {'etcd': {'sources': files('etcd.c'), 'dependencies': store_dep}}
