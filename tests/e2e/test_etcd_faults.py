@@ -15,6 +15,7 @@ import time
 
 import grpc
 import pytest
+
 from harness.history import Call, Placement, check
 from harness.hosts import Host
 from harness.replicas import BRISK, bulky_spec, chunks, history, until_answered

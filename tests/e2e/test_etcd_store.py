@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+
 from harness.certs import Authority
 from harness.paths import BUILD, TOPOD, clean_environment, shared
 from harness.replicas import BRISK, bulky_spec, chunks, rank_count, until_answered

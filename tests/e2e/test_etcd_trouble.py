@@ -6,6 +6,7 @@ import signal
 import threading
 
 import pytest
+
 from harness.hosts import join, wait_for_status
 from harness.replicas import BRISK, bulky_spec, chunks, health, history, rank_count, until_answered
 from harness.waiting import PATIENCE, eventually

@@ -12,6 +12,7 @@ import subprocess
 import time
 
 import pytest
+
 from harness.paths import BUILD
 from harness.replicas import bulky_spec, history, rank_count, until_answered
 from harness.waiting import eventually
