@@ -267,6 +267,14 @@ def test_a_replica_follows_an_etcd_that_has_been_replaced(etcd, direct):
     assert [job.spec.name for job in jobs] == ["new"]
 
 
+def test_a_prefix_that_an_operator_empties_can_be_used_again(etcd, direct):
+    client = direct().connect()
+    client.apply(bulky_spec())
+    etcd.members[0].delete("/topod/")
+    assert not until_answered(client.call, "ListJobs").jobs
+    assert until_answered(client.apply, job_spec()).job.revision == 1
+
+
 def test_a_full_etcd_refuses_writes_truthfully_and_still_serves(start_etcd, start_daemon):
     etcd = start_etcd("--quota-backend-bytes=1000000")
     client = start_daemon("--store", etcd.url()).connect()

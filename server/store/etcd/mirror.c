@@ -46,11 +46,20 @@ static bool put_chunk(store_mirror *mirror, const store_key *key, store_bytes va
     if (!whole)
         return topo_fail_memory(error);
     /* Chunks are written in order. A stray one matters only if a record then fails its checks. */
-    if (key->number == whole->chunk_count && value.len > 0 && whole->bytes.size < STORE_VALUE_MAX) {
+    if (!whole->used && key->number == whole->chunk_count && value.len > 0 &&
+        whole->bytes.size < STORE_VALUE_MAX) {
         topo_buf_append(&whole->bytes, value.data, value.len);
         whole->chunk_count++;
     }
     return !whole->bytes.failed || topo_fail_memory(error);
+}
+
+/* A blob's chunks are deleted together. */
+static bool delete_chunk(store_mirror *mirror, store_blob_id id, topo_error *error) {
+    blob *gone = topo_map_remove(&mirror->blobs, &id, sizeof id);
+    bool used = gone && gone->used;
+    free_blob(gone);
+    return !used || topo_fail(error, TOPO_DATA_LOSS, "it was deleted while a record needs it");
 }
 
 static bool put_session(store_mirror *mirror, uint64_t lease, store_bytes value,
@@ -138,10 +147,8 @@ static bool change_key(store_mirror *mirror, const Etcdserverpb__KeyValue *kv, b
     case STORE_KEY_RECORD:
         return change_record(mirror, key.name, kv, deleted, error);
     case STORE_KEY_CHUNK:
-        if (!deleted)
-            return put_chunk(mirror, &key, kv->value, error);
-        free_blob(topo_map_remove(&mirror->blobs, &key.blob, sizeof key.blob));
-        return true;
+        return deleted ? delete_chunk(mirror, key.blob, error)
+                       : put_chunk(mirror, &key, kv->value, error);
     case STORE_KEY_SESSION:
         if (!deleted)
             return put_session(mirror, key.blob.lease, kv->value, error);
