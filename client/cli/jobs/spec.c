@@ -92,7 +92,7 @@ static bool apply_host_flags(cli_context *cli, Topod__V1__JobSpec *spec, cli_war
     if (!devices || devices == common_devices_per_host(spec))
         return true;
     if (!spec->n_hosts)
-        return cli_given(cli, "topology-conf") ||
+        return cli_given(cli, "topology-conf") || cli_given(cli, "devices") ||
                cli_fail_usage(cli,
                               "--devices-per-host needs --hosts, --hostfile or --topology-conf");
     for (size_t i = 0; i < spec->n_hosts; i++)

@@ -30,7 +30,8 @@ class Membership:
         self._thread = threading.Thread(target=self._stay, name="topod-join", daemon=True)
         self._thread.start()
         try:
-            self._wait(ready=False, timeout=transport.settings.timeout)
+            # The thread gives up first where it can, since its error names the cause.
+            self._wait(ready=False, timeout=transport.settings.timeout + 1)
         except BaseException:
             self.close()
             raise

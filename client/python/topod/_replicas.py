@@ -123,17 +123,19 @@ class Replicas:
         while not self._closed.is_set():
             yield from (each for each in self._round(failures) if time.monotonic() < deadline)
             left = deadline - time.monotonic()
-            if once or left <= 0 or self._hopeless(failures):
+            hopeless = failures and all(map(_BAD_CERTIFICATE.search, failures.values()))
+            if once or hopeless or left <= 0:
+                what = self._untrusted() if hopeless else f"no answer from {self._settings.server}"
                 causes = [f"{address}: {cause}" for address, cause in failures.items()]
-                what = f"no answer from {self._settings.server}"
                 raise Error("UNAVAILABLE", "; ".join([what, *causes]))
             self._closed.wait(min(left, _RANDOM.uniform(pause / 2, pause)))
             pause = min(2 * pause, _LONGEST_PAUSE)
         raise Error("CANCELLED", "the client is closed")
 
-    @staticmethod
-    def _hopeless(failures: dict[str, str]) -> bool:
-        return bool(failures) and all(map(_BAD_CERTIFICATE.search, failures.values()))
+    def _untrusted(self) -> str:
+        tls, hosts = self._settings.tls, ", ".join(host for host, _ in self._settings.targets)
+        name = tls and tls.server_name or hosts
+        return f"the daemon's certificate is not one for {name} from a trusted authority"
 
     def pause(self) -> None:
         """Keeps all the streams of a replica that has failed from coming back at one instant."""

@@ -1,5 +1,6 @@
 """Calls and streams that wait for a daemon, and move to another replica when theirs fails."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -80,11 +81,15 @@ class Transport:
             _append_page(reply, page)
         return reply
 
-    def follow(self, start: Callable[..., Any]) -> Generator[Message, None, None]:
+    def follow(
+        self, start: Callable[..., Any], resumed: bool = False
+    ) -> Generator[Message, None, None]:
         """The replies of a stream that `start(channel, metadata)` opens, and opens again when it
-        breaks. The first stream must open within the time-out; later ones may take any time."""
+        breaks. The first reply must find a daemon within the time-out. After that, or if the
+        stream is `resumed` and so may rightly be silent, any time will do."""
+        deadline = math.inf if resumed else time.monotonic() + self.settings.timeout
         failures: dict[str, str] = {}
-        attempts = self._replicas.attempts(time.monotonic() + self.settings.timeout, failures)
+        attempts = self._replicas.attempts(deadline, failures)
         while True:
             replica = next(attempts)
             with self._replicas.channel(replica) as channel:
@@ -93,7 +98,7 @@ class Transport:
                     for reply in stream:
                         self._replicas.current = replica
                         failures.clear()
-                        attempts = self._replicas.attempts(float("inf"), failures)
+                        attempts = self._replicas.attempts(math.inf, failures)
                         yield reply
                 except grpc.RpcError as failure:
                     error = _error_of(failure)
@@ -113,7 +118,7 @@ class Transport:
             self._keep_fresh(request)
             return method.bind(channel.unary_stream)(request, metadata=metadata)
 
-        for reply in self.follow(start):
+        for reply in self.follow(start, bool(resume_token)):
             request.resume_token = reply.resume_token
             self.saw(job, reply.revision)
             yield reply
