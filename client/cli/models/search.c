@@ -58,8 +58,8 @@ static void try_layout(search *s, layout candidate) {
         spec.layout_case = TOPOD__V1__JOB_SPEC__LAYOUT_VLLM;
         spec.vllm = &vllm;
     }
-    topo_error error;
-    topo_job *job = topo_job_new(&spec, NULL, s->first_refusal.code ? &error : &s->first_refusal);
+    /* Explaining a refusal costs far more than finding it. */
+    topo_job *job = topo_job_new(&spec, NULL, s->first_refusal.code ? NULL : &s->first_refusal);
     if (!job)
         return;
     candidate.ep = topo_layout_find(&job->layout, "ep")->size;
@@ -122,16 +122,17 @@ static void try_sizes(search *s, uint32_t devices) {
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* The order of the communication that a layout costs. Tensor parallelism talks in every layer, so
- * it should stay in a host; replicas hardly talk at all; and a pipeline has bubbles. */
+ * it should stay in a host; replicas hardly talk at all; a pipeline has bubbles; and thin slices of
+ * experts are slow to multiply. */
 static int best_first(const void *left, const void *right) {
     const layout *a = left, *b = right;
     const int keys[] = {
         COMPARE(a->spans_hosts, b->spans_hosts),
         COMPARE(b->dp, a->dp),
         COMPARE(a->pp, b->pp),
-        COMPARE(a->bytes, b->bytes),
-        COMPARE(b->ep, a->ep),
         COMPARE(a->etp, b->etp),
+        COMPARE(a->bytes, b->bytes),
+        COMPARE(a->ep, b->ep),
     };
     for (size_t i = 0; i < TOPO_COUNT(keys); i++)
         if (keys[i])

@@ -25,6 +25,12 @@ static bool append_part(cli_lines *lines, topo_buf *out) {
     return continued;
 }
 
+/* Text pasted from a web page has these, and nobody can see them. */
+static void replace_no_break_spaces(char *text) {
+    for (char *at = text; (at = strstr(at, "\xC2\xA0"));)
+        at[0] = at[1] = ' ';
+}
+
 static void close_up_equals(char *text) {
     char *out = text;
     for (const char *in = text; *in;) {
@@ -47,6 +53,7 @@ bool cli_lines_next(cli_lines *lines) {
     }
     lines->text = cli_keep(lines->cli, &line);
     lines->rest = cli_sprintf(lines->cli, "%s", lines->text);
+    replace_no_break_spaces(lines->rest);
     close_up_equals(lines->rest);
     return lines->text[0];
 }

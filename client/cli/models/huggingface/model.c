@@ -14,6 +14,7 @@ typedef struct {
     bool has_weights;
     char *dtype;          /* of a plain tensor, where there are no weights to say */
     topo_map unquantised; /* the config's list */
+    const char *unscaled; /* a module that is quantised by the config alone */
     topo_buf tensors;     /* an array of pointers to the TensorSpecs so far */
 } builder;
 
@@ -38,13 +39,18 @@ static bool is_listed_unquantised(const builder *b, const char *name) {
     return false;
 }
 
-static bool is_quantised(const builder *b, const cli_module *module,
-                         const Topod__V1__TensorSpec *scales, uint64_t layer) {
-    char name[CLI_NAME_SIZE];
-    cli_fill_name(b->has_weights ? scales->name : module->name, layer, 0, name);
-    if (b->has_weights)
-        return cli_checkpoint_find(b->audit.checkpoint, name);
-    return !is_listed_unquantised(b, name);
+static bool is_quantised(builder *b, const cli_module *module, const Topod__V1__TensorSpec *scales,
+                         uint64_t layer) {
+    char name[CLI_NAME_SIZE], scales_name[CLI_NAME_SIZE];
+    cli_fill_name(module->name, layer, 0, name);
+    cli_fill_name(scales->name, layer, 0, scales_name);
+    if (cli_checkpoint_find(b->audit.checkpoint, scales_name))
+        return true;
+    if (is_listed_unquantised(b, name))
+        return false;
+    if (b->has_weights && !b->unscaled)
+        b->unscaled = cli_sprintf(b->cli, "%s", name);
+    return !b->has_weights;
 }
 
 /* The dtype of `tensor` in `layer`, or NULL if the checkpoint's tensor does not fit. */
@@ -176,6 +182,11 @@ bool cli_build_model(cli_context *cli, const cli_config *config, const cli_check
         if (!topo_map_puts(&b.unquantised, config->unquantised[i], &b))
             cli_need(NULL);
     bool ok = add_modules(&b) && cli_audit_rest(&b.audit, warnings);
+    if (b.unscaled)
+        cli_warnings_add(cli, warnings,
+                         "%s says FP8, but not every projection has scales (%s has none); those "
+                         "are taken as stored, and a loader may refuse them",
+                         config->path, b.unscaled);
     if (ok)
         set_model(&b, spec);
     cli_audit_fini(&b.audit);

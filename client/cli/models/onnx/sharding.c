@@ -70,16 +70,37 @@ static int ascending(const void *left, const void *right) {
     return (*a > *b) - (*a < *b);
 }
 
-/* Appends the devices that the entry at `index` of the spec's list stands for. */
-static void append_holders(topo_buf *ids, const Onnx__ShardingSpecProto *sharding, size_t index) {
-    for (size_t i = 0; i < sharding->n_index_to_device_group_map; i++) {
-        const Onnx__IntIntListEntryProto *group = sharding->index_to_device_group_map[i];
-        if (group->key == sharding->device[index]) {
-            topo_buf_append(ids, group->value, group->n_value * sizeof *group->value);
-            return;
-        }
-    }
-    topo_buf_append(ids, &sharding->device[index], sizeof(int64_t));
+static int by_key(const void *left, const void *right) {
+    const Onnx__IntIntListEntryProto *const *a = left, *const *b = right;
+    return ascending(&(*a)->key, &(*b)->key);
+}
+
+/* The devices that the entry at `index` of the spec's list stands for. Its map has been sorted. */
+static const int64_t *holders_of(const Onnx__ShardingSpecProto *sharding, size_t index,
+                                 size_t *count) {
+    const Onnx__IntIntListEntryProto wanted = {.key = sharding->device[index]}, *key = &wanted;
+    Onnx__IntIntListEntryProto **group = NULL;
+    if (sharding->n_index_to_device_group_map)
+        group = bsearch(&key, sharding->index_to_device_group_map,
+                        sharding->n_index_to_device_group_map, sizeof key, by_key);
+    *count = group ? (*group)->n_value : 1;
+    return group ? (*group)->value : &sharding->device[index];
+}
+
+/* Sorts the map, and bounds the work of following it. */
+static bool check_groups(cli_context *cli, const Onnx__ShardingSpecProto *sharding,
+                         uint32_t device_count) {
+    Onnx__IntIntListEntryProto **map = sharding->index_to_device_group_map;
+    if (map)
+        qsort(map, sharding->n_index_to_device_group_map, sizeof *map, by_key);
+    for (size_t i = 1; map && i < sharding->n_index_to_device_group_map; i++)
+        if (map[i]->key == map[i - 1]->key)
+            return cli_fail(cli, "two of its device groups have the key %" PRId64, map[i]->key);
+    size_t total = 0;
+    for (size_t i = 0, count; i < sharding->n_device; i++, total += count)
+        holders_of(sharding, i, &count);
+    return total <= device_count ||
+           cli_fail(cli, "its sharding spec lists %zu devices, of %u", total, device_count);
 }
 
 /* Adds the entries from `first` to before `end` to `group`, which stays ascending. */
@@ -87,8 +108,10 @@ static bool add_holders(cli_context *cli, const Onnx__ShardingSpecProto *shardin
                         size_t end, uint32_t device_count, Topod__V1__ReplicaGroup *group) {
     topo_buf all = {0};
     topo_buf_append(&all, group->replica_ids, group->n_replica_ids * sizeof(int64_t));
-    for (size_t i = first; i < end; i++)
-        append_holders(&all, sharding, i);
+    for (size_t i = first, count; i < end; i++) {
+        const int64_t *holders = holders_of(sharding, i, &count);
+        topo_buf_append(&all, holders, count * sizeof *holders);
+    }
     size_t count = all.size / sizeof(int64_t);
     int64_t *ids =
         cli_need(all.failed ? NULL : topo_arena_copy(&cli->arena, topo_buf_text(&all), all.size));
@@ -127,7 +150,7 @@ static bool check_one_shard_each(cli_context *cli, const Topod__V1__TensorSpec *
 bool cli_onnx_place(cli_context *cli, const Onnx__ShardingSpecProto *sharding,
                     uint32_t device_count, Topod__V1__TensorSpec *tensor) {
     Topod__V1__TensorSpec cut = *tensor;
-    if (!read_splits(cli, sharding, &cut))
+    if (!read_splits(cli, sharding, &cut) || !check_groups(cli, sharding, device_count))
         return false;
     if (tensor->n_device_group && !cut_alike(tensor, &cut))
         return cli_fail(cli, "two nodes shard it differently, and a job has one placement of it");
