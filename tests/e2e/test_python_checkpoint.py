@@ -1,0 +1,124 @@
+"""topod.checkpoint, and the tensor-parallel Llama that loads through it."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from harness.checkpoints import (
+    Layout,
+    Tensor,
+    fp8,
+    random_tensor,
+    random_weights,
+    save_file,
+    save_folder,
+    shapes,
+    small_config,
+    vllm_shards,
+)
+from harness.paths import ROOT, clean_environment, ml_python
+from harness.wire import job_spec
+
+PACKAGE = ROOT / "client/python"
+sys.path.insert(0, str(PACKAGE))
+
+import topod  # noqa: E402
+from topod.checkpoint import Checkpoint, load_shards  # noqa: E402
+
+SECOND = "model-00002-of-00002.safetensors"
+
+
+def shards_of(daemon, rank):
+    with topod.connect(daemon.address) as client:
+        return client.shards(rank, job="job")
+
+
+def applied(daemon, folder, config, layout, weights=None):
+    save_folder(folder, config, weights or random_weights(config), files=2)
+    daemon.ctl("apply", "job", *layout.flags, "--model", folder)
+    return folder
+
+
+@pytest.mark.parametrize("config", [small_config("phi3"), small_config("deepseek_v3", **fp8(8, 4))])
+def test_a_rank_reads_what_vllm_would_load(daemon, tmp_path, config):
+    layout, weights = Layout(tp=4, pp=2), random_weights(config)
+    checkpoint = Checkpoint(applied(daemon, tmp_path / "model", config, layout))
+    for rank in layout.ranks:
+        expected = vllm_shards(config, weights, layout, rank)
+        found = {shard.tensor: checkpoint.read(shard) for shard in shards_of(daemon, rank)}
+        assert found == {name: tensor.values.tobytes() for name, tensor in expected.items()}
+
+
+def test_numpy_gets_arrays_of_any_shape(daemon, client, tmp_path):
+    weights = {"cube": random_tensor([3, 5, 8], "I64"), "one": random_tensor([], "U8")}
+    save_file(tmp_path / "w.safetensors", weights | {"short": random_tensor([1], "F32")})
+    cuts = [{"dim": 1, "axes": ["dp"], "pad_parts_to": 1}, {"dim": 2, "axes": ["tp"]}]
+    tensors = [
+        {"name": "cube", "shape": [3, 5, 8], "splits": cuts},
+        {"name": "one"},
+        {"name": "short", "shape": [1], "splits": [{"axes": ["tp"]}]},
+    ]
+    client.apply(job_spec(tp=2, dp=2, model={"tensors": tensors}))
+    found = load_shards(tmp_path, shards_of(daemon, 3), "numpy")
+    cube = np.pad(weights["cube"].values.view("i8")[:, 3:, 4:], ((0, 0), (0, 1), (0, 0)))
+    assert np.array_equal(found["cube"], cube) and found["one"] == weights["one"].values
+    assert (found["short"].shape, found["short"].dtype) == ((0,), np.float32)
+
+
+@pytest.mark.parametrize(
+    "damage, word",
+    [
+        (lambda path: path.unlink(), SECOND),
+        (lambda path: path.write_bytes(path.read_bytes()[:-1]), f"{SECOND}: cut short"),
+        (lambda path: path.write_bytes(path.read_bytes()[:20]), f"{SECOND}: cut short"),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b"dtype", b"dtipe")), SECOND),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b"BF16", b" F16")), "F16"),
+        (lambda path: save_file(path, {}), "lacks"),
+    ],
+)
+def test_a_damaged_checkpoint_is_refused(daemon, tmp_path, damage, word):
+    folder = applied(daemon, tmp_path / "model", small_config(), Layout())
+    damage(folder / SECOND)
+    with pytest.raises(topod.Error, match=word):
+        checkpoint = Checkpoint(folder)
+        for shard in shards_of(daemon, 0):
+            checkpoint.read(shard)
+
+
+@pytest.mark.heavy
+def test_torch_gets_tensors_of_the_stored_dtypes(daemon, tmp_path):
+    python, config = ml_python(), small_config(**fp8(4, 4))
+    folder = applied(daemon, tmp_path / "model", config, Layout(tp=2))
+    script = """if True:
+        import json, sys, torch, topod, topod.checkpoint
+        loaded = topod.checkpoint.load_shards(sys.argv[1], topod.connect().shards(1, job="job"))
+        as_hex = lambda tensor: tensor.view(torch.uint8).numpy().tobytes().hex()
+        print(json.dumps({k: [str(v.dtype), *v.shape, as_hex(v)] for k, v in loaded.items()}))
+    """
+    environment = clean_environment(PYTHONPATH=PACKAGE, TOPOD_SERVER=daemon.address)
+    found = json.loads(subprocess.check_output([python, "-c", script, folder], env=environment))
+    names = {"BF16": "torch.bfloat16", "F32": "torch.float32", "F8_E4M3": "torch.float8_e4m3fn"}
+    assert found == {
+        name: [names[tensor.dtype], *tensor.values.shape, tensor.values.tobytes().hex()]
+        for name, tensor in vllm_shards(config, random_weights(config), Layout(tp=2), 1).items()
+    }
+
+
+@pytest.mark.heavy
+def test_a_tensor_parallel_llama_gives_the_unsharded_logits(daemon, tmp_path):
+    """On 4 ranks the 2 key heads are replicated, and the last rank's vocabulary is all padding."""
+    python, config = ml_python(), small_config(attention_bias=True, mlp_bias=True)
+    rng = np.random.default_rng(2)
+    weights = {
+        name: Tensor("F32", rng.normal(len(shape) == 1, 0.3, shape).astype("f4"))
+        for name, (shape, _) in shapes(config).items()
+    }
+    folder = applied(daemon, tmp_path / "model", config, Layout(tp=4), weights)
+    host = "--host", "localhost", "--address", "127.0.0.1", "--devices", 4
+    example = python, ROOT / "examples/llama_tp.py", folder
+    environment = {"PYTHONPATH": PACKAGE, "GLOO_SOCKET_IFNAME": "lo"}
+    result = daemon.ctl("exec", "job", *host, "--", *example, env=environment)
+    assert "the logits of 4 ranks match" in result.stdout
