@@ -1,6 +1,7 @@
 """--hostfile and --topology-conf, in every form that clusters write them."""
 
 import pytest
+
 from harness.daemon import topoctl
 from harness.paths import shared
 from harness.plans import plan, refusal
@@ -36,6 +37,7 @@ def as_people_save(text):
         text.replace(" ", "\t").replace("\n", "  \n\n").encode(),
         ("# pool\n" + text.replace("\n", " # note\n  ")).encode(),
         text.replace("=", " = ").encode(),
+        text.replace(" ", "\N{NO-BREAK SPACE}").encode(),
     ]
 
 

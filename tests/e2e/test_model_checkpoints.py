@@ -5,6 +5,7 @@ import os
 import struct
 
 import pytest
+
 from harness.checkpoints import (
     INDEX,
     fp8,
@@ -130,6 +131,12 @@ def test_an_fp8_weight_needs_its_scales(changed):
     config, scales = small_config(**fp8(4, 4)), f"{O_PROJ}_scale_inv"
     refusal(*changed(config, {scales: None}), words=[scales])
     refusal(*changed(config, {scales: random_tensor([3, 8], "F32")}), words=[scales, "[6, 16]"])
+
+
+def test_a_projection_that_was_not_quantised_is_taken_as_stored_with_a_warning(changed):
+    changes = {O_PROJ: random_tensor([24, 64]), f"{O_PROJ}_scale_inv": None}
+    (warning,) = plan(*changed(small_config(**fp8(4, 4)), changes))["warnings"]
+    assert "layers.1.self_attn.o_proj" in warning
 
 
 def test_the_experts_of_a_layer_must_be_alike(changed):

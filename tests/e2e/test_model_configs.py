@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+
 from harness.checkpoints import ARCHITECTURES, fp8, random_weights, save_folder, small_config
 from harness.daemon import topoctl
 from harness.paths import shared

@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+
 from harness.paths import ml_python, shared
 from harness.plans import plan, refusal
 
@@ -114,6 +115,8 @@ def test_dtypes_are_spelled_as_in_safetensors(saved):
         (node([0, 1], (0, 2)) + node([0, 1], (1, 2)), "differently"),
         (node([0, 1], (0, 2)) + node([1, 0], (0, 2)), "two shards"),
         (node([]), "no device"),
+        (node([-1, -1], (0, 2), groups={-1: [0, 1, 2]}), "6 devices, of 4"),
+        (node([-1, 0], (0, 2), groups={-1: []}), "empty"),
         (initializer(), "two initializers"),
         (initializer("v", [-1]), "negative"),
         (initializer(b"\xff"), "UTF-8"),
