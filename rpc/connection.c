@@ -76,6 +76,10 @@ bool rpc_connection_init(rpc_connection *connection, rpc_service *service, rpc_p
     nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)service->limits.max_streams},
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, (uint32_t)service->limits.max_header_bytes},
+#if NGHTTP2_VERSION_NUM >= 0x013100
+        /* gRPC has no use for priorities, and without their tree nghttp2 schedules faster. */
+        {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
+#endif
     };
     if (rpc_session_greet(session, settings, TOPO_COUNT(settings)) != 0) {
         rpc_session_fini(session);

@@ -23,7 +23,7 @@ static size_t offset_of(const topo_buf *out, const uint8_t *at) {
     return (size_t)(at - (const uint8_t *)out->data);
 }
 
-static uint8_t *grow(topo_buf *out, size_t offset, size_t size) {
+__attribute__((cold)) static uint8_t *grow(topo_buf *out, size_t offset, size_t size) {
     out->size = offset;
     return topo_buf_extend(out, TOPO_MAX(size, LEAST_GROWTH));
 }
@@ -35,7 +35,7 @@ INLINE uint8_t *reserve(topo_buf *out, uint8_t *at, size_t size) {
 }
 
 INLINE uint8_t *put_varint(uint8_t *at, uint64_t value) {
-    for (; value >= 0x80; value >>= 7)
+    for (; __builtin_expect(value >= 0x80, 0); value >>= 7)
         *at++ = (uint8_t)(value | 0x80);
     *at++ = (uint8_t)value;
     return at;
@@ -102,7 +102,7 @@ INLINE size_t stride_of(ProtobufCType type) {
     }
 }
 
-static uint8_t *put_bytes(topo_buf *out, uint8_t *at, const void *bytes, size_t size) {
+INLINE uint8_t *put_bytes(topo_buf *out, uint8_t *at, const void *bytes, size_t size) {
     at = reserve(out, at, size);
     return at && size ? mempcpy(at, bytes, size) : at;
 }
@@ -203,22 +203,29 @@ static bool is_set(const ProtobufCFieldDescriptor *field, const char *message) {
     return pointer && pointer != field->default_value;
 }
 
+/* A proto3 field that is neither repeated nor in a oneof, and so is left out if it is zero. */
+INLINE bool is_plain(const ProtobufCFieldDescriptor *field) {
+    return field->label == PROTOBUF_C_LABEL_NONE && !(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF);
+}
+
+INLINE size_t count_of(const ProtobufCFieldDescriptor *field, const char *message) {
+    return *(const size_t *)(const void *)(message + field->quantifier_offset);
+}
+
 /* `type` is the field's, given apart so that a constant makes a version for that type alone. */
 INLINE uint8_t *put_member(topo_buf *out, uint8_t *at, const ProtobufCFieldDescriptor *field,
                            ProtobufCType type, const char *message) {
     const void *value = message + field->offset;
-    if (field->label == PROTOBUF_C_LABEL_REPEATED) {
-        size_t count = *(const size_t *)(const void *)(message + field->quantifier_offset);
-        return count ? put_list(out, at, field, type, *(const char *const *)value, count) : at;
-    }
-    bool plain =
-        field->label == PROTOBUF_C_LABEL_NONE && !(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF);
-    if (plain ? is_zero(type, value) : !is_set(field, message))
+    if (field->label == PROTOBUF_C_LABEL_REPEATED)
+        return put_list(out, at, field, type, *(const char *const *)value,
+                        count_of(field, message));
+    if (is_plain(field) ? is_zero(type, value) : !is_set(field, message))
         return at;
     return put_field(out, at, field->id, type, value);
 }
 
-static uint8_t *put_unknown_fields(topo_buf *out, uint8_t *at, const ProtobufCMessage *message) {
+__attribute__((cold)) static uint8_t *put_unknown_fields(topo_buf *out, uint8_t *at,
+                                                         const ProtobufCMessage *message) {
     for (unsigned i = 0; at && i < message->n_unknown_fields; i++) {
         const ProtobufCMessageUnknownField *field = &message->unknown_fields[i];
         if ((at = reserve(out, at, FIELD_ROOM)))
@@ -227,21 +234,39 @@ static uint8_t *put_unknown_fields(topo_buf *out, uint8_t *at, const ProtobufCMe
     return at;
 }
 
+/* Apart, so that the loop over a message's numbers keeps all that it needs in registers. */
+__attribute__((noinline)) static uint8_t *put_any_member(topo_buf *out, uint8_t *at,
+                                                         const ProtobufCFieldDescriptor *field,
+                                                         const char *message) {
+    /* The types that replies are mostly made of. */
+    if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+        return put_member(out, at, field, PROTOBUF_C_TYPE_MESSAGE, message);
+    if (field->type == PROTOBUF_C_TYPE_STRING)
+        return put_member(out, at, field, PROTOBUF_C_TYPE_STRING, message);
+    if (field->type == PROTOBUF_C_TYPE_UINT64)
+        return put_member(out, at, field, PROTOBUF_C_TYPE_UINT64, message);
+    if (field->type == PROTOBUF_C_TYPE_UINT32)
+        return put_member(out, at, field, PROTOBUF_C_TYPE_UINT32, message);
+    return put_member(out, at, field, field->type, message);
+}
+
+/* At the top of the loop there is room for every field to be a number. */
 static uint8_t *put_message(topo_buf *out, uint8_t *at, const ProtobufCMessage *message) {
     const char *base = (const char *)message;
     const ProtobufCFieldDescriptor *field = message->descriptor->fields;
-    for (unsigned left = message->descriptor->n_fields; at && left; left--, field++) {
-        /* The types that replies are mostly made of. */
-        if (field->type == PROTOBUF_C_TYPE_UINT32)
-            at = put_member(out, at, field, PROTOBUF_C_TYPE_UINT32, base);
-        else if (field->type == PROTOBUF_C_TYPE_UINT64)
-            at = put_member(out, at, field, PROTOBUF_C_TYPE_UINT64, base);
-        else if (field->type == PROTOBUF_C_TYPE_MESSAGE)
-            at = put_member(out, at, field, PROTOBUF_C_TYPE_MESSAGE, base);
-        else if (field->type == PROTOBUF_C_TYPE_STRING)
-            at = put_member(out, at, field, PROTOBUF_C_TYPE_STRING, base);
-        else
-            at = put_member(out, at, field, field->type, base);
+    const ProtobufCFieldDescriptor *end = field + message->descriptor->n_fields;
+    size_t room = message->descriptor->n_fields * FIELD_ROOM;
+    if (!(at = reserve(out, at, room)))
+        return NULL;
+    for (; field != end; field++) {
+        if (field->type == PROTOBUF_C_TYPE_UINT32 && is_plain(field)) {
+            uint32_t value = load32(base + field->offset);
+            if (value)
+                at = put_varint(put_tag(at, field->id, PROTOBUF_C_WIRE_TYPE_VARINT), value);
+        } else if (field->label != PROTOBUF_C_LABEL_REPEATED || count_of(field, base)) {
+            if (!(at = put_any_member(out, at, field, base)) || !(at = reserve(out, at, room)))
+                return NULL;
+        }
     }
     return message->n_unknown_fields ? put_unknown_fields(out, at, message) : at;
 }

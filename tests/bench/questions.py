@@ -128,10 +128,14 @@ def serve(name, scratch, stored):
             serializable = b"\x38\x01"
             request = field(1, b"rank") + serializable
             yield _stored(scratch, server, "/etcdserverpb.KV/Range", request, stored)
+    elif name == "floor":
+        # It reads none of this, but HTTP/2 has as much to do as for topod.
+        request = encode("GetRankRequest", job=USUAL_JOB.name, worker={"rank": 99_999})
+        with processes.peer(processes.PROGRAMS / "floor", scratch.file(stored)) as server:
+            yield _stored(scratch, server, wire.path("GetRank"), request, stored)
     else:
-        program = ["floor"] if name == "floor" else ["grpc-peer", name.split()[1]]
-        command = [processes.PROGRAMS / program[0], *program[1:], scratch.file(stored)]
-        with processes.peer(*command) as server:
+        api = name.removeprefix("grpc++ ")
+        with processes.peer(processes.PROGRAMS / "grpc-peer", api, scratch.file(stored)) as server:
             yield _stored(scratch, server, "/bench.Stored/Get", field(1, b"rank"), stored)
 
 
