@@ -146,10 +146,24 @@ function drawRank(axis) {
   map.lightUp(rank.rank, light);
 }
 
+// Naming every host of a large job is real work for the daemon. So while the job's entry in the list
+// stays the same, its status is asked for less often the longer that took.
+let lastStatus = null;
+async function askStatus(path, entry) {
+  const text = JSON.stringify(entry);
+  const start = performance.now();
+  if (lastStatus?.text !== text || start > lastStatus.expiry) {
+    const about = await ask(path);
+    lastStatus = { text, about, expiry: start + Math.min(50 * (performance.now() - start), 20000) };
+  }
+  return lastStatus.about;
+}
+
 // Returns false if the job changed between two of the daemon's replies.
-async function refreshJob(name) {
+async function refreshJob(entry) {
+  const { name } = entry;
   const path = `/${encodeURIComponent(name)}`;
-  const about = await ask(path);
+  const about = await askStatus(path, entry);
   const { revision } = about.job;
   const key = `${name}/${revision}`;
   if (shown.key !== key) {
@@ -209,15 +223,16 @@ async function refreshOnce() {
     byId("account").hidden = !caller;
     byId("caller").textContent = caller;
     byId("sign-out").hidden = !token.get();
-    const isListed = jobs.some((job) => job.name === name);
-    if (!isListed && shown.name) forgetJobs();
+    const entry = jobs.find((job) => job.name === name);
+    if (!entry && shown.name) forgetJobs();
     drawJobs(jobs, name);
-    if (!isListed) {
+    if (!entry) {
       show(jobs.length ? null : "empty");
       say(name ? `There is no job ${name} that you may see.` : "");
       return POLL_MS;
     }
-    const isSettled = await refreshJob(name);
+    const isSettled = await refreshJob(entry);
+    if (!isSettled) lastStatus = null;
     say(store_up ? "" : "The daemon cannot reach its store. This is what it last knew.");
     return isSettled ? POLL_MS : 0;
   } catch (error) {
