@@ -5,6 +5,7 @@ import struct
 import subprocess
 
 import pytest
+
 from harness import abi
 from harness.paths import BUILD
 

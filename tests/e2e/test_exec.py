@@ -7,6 +7,7 @@ import socket
 import subprocess
 
 import pytest
+
 from harness.daemon import topoctl
 from harness.launch import sh
 from harness.paths import TOPOCTL, clean_environment

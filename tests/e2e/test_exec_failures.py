@@ -5,6 +5,7 @@ import pathlib
 import signal
 
 import pytest
+
 from harness.launch import is_alive, sh
 from harness.waiting import eventually
 from harness.wire import job_spec

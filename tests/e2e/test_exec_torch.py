@@ -1,6 +1,7 @@
 """Real PyTorch on gloo under topoctl exec, with a script that has never heard of topod."""
 
 import pytest
+
 from harness.paths import ml_python
 from harness.waiting import eventually
 from harness.wire import job_spec

@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import pytest
+
 from harness.certs import Authority
 from harness.daemon import topoctl
 from harness.paths import BUILD, ROOT, SANITIZE, clean_environment, tool
