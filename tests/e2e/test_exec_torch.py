@@ -13,10 +13,12 @@ TRAIN = """
 import os, pathlib, time
 import torch, torch.distributed as dist
 
+out = os.dup(1)
+os.dup2(2, 1)  # gloo greets on standard output
 dist.init_process_group("gloo")
 rank, saved = dist.get_rank(), pathlib.Path("step")
 step = int(saved.read_text()) if saved.exists() else 0
-os.write(1, f"rank {rank} from {'step' if step else 'scratch'}\\n".encode())
+os.write(out, f"rank {rank} from {'step' if step else 'scratch'}\\n".encode())
 dist.barrier()
 while True:
     total = torch.tensor([rank + 1, os.path.exists("stop")])
