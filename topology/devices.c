@@ -200,7 +200,7 @@ bool topo_devices_find(const topo_devices *devices, const char *name, uint32_t *
                topo_fail(error, TOPO_NOT_FOUND, "the job has no device %s", name);
 
     size_t length = topo_device_host_length(name);
-    uint32_t host;
+    uint32_t host = 0;
     if (!length)
         return topo_fail(error, TOPO_NOT_FOUND,
                          "the job has no device %s; its devices are named HOST/DEVICE", name);
