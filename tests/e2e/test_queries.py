@@ -76,7 +76,11 @@ def test_decode_context_groups_regroup_tp_and_pcp(client, pcp, dcp, first):
 
 
 def test_megatron_has_two_grids_over_the_same_ranks(client):
-    layout = {"context_parallel_size": 3, "expert_parallel_size": 2, "expert_tensor_parallel_size": 3}
+    layout = {
+        "context_parallel_size": 3,
+        "expert_parallel_size": 2,
+        "expert_tensor_parallel_size": 3,
+    }
     client.apply(job_spec(tp=2, pp=2, dp=2, megatron=layout))
     assert members(rank(client, 17, list_ranks=True)) == {
         "tp": [16, 17],
@@ -274,7 +278,9 @@ def test_another_requests_token_is_refused(client, method, change):
 def test_a_page_ends_before_one_mib(client):
     long = "x" * 240
     tensors = [{"name": long + "{layer}", "shape": [2**40] + [1] * 15, "splits": [TP]}]
-    client.apply(job_spec(tp=6000, hosts=long + "[1-6000]", model={"layers": 6000, "tensors": tensors}))
+    client.apply(
+        job_spec(tp=6000, hosts=long + "[1-6000]", model={"layers": 6000, "tensors": tensors})
+    )
     for method, fields, items in (
         ("GetShards", {"worker": {"rank": 5999}}, lambda page: page.shards),
         ("GetTensor", {"name": long + "7"}, lambda page: page.tensor.shards),
@@ -323,11 +329,13 @@ def test_a_reshard_never_reads_from_a_host_that_was_replaced_since(client):
     client.apply(job_spec(dp=3, hosts="a,b,c,spare[1-2]", model=MODEL))
 
     def sources():
-        plan = client.call("PlanReshard", job="job", from_revision=1, revision=2, worker={"rank": 2})
+        plan = client.call(
+            "PlanReshard", job="job", from_revision=1, revision=2, worker={"rank": 2}
+        )
         return {transfer.source_device for transfer in plan.transfers}, plan.checkpoint_bytes
 
     assert sources() == ({"a/0", "b/0"}, 0)
-    client.call("ReplaceHost", job="job", old_host="a")
+    client.call("ReplaceHost", job="job", old_host="a", new_host="spare1")
     assert sources() == ({"b/0"}, 0)
-    client.call("ReplaceHost", job="job", old_host="b")
+    client.call("ReplaceHost", job="job", old_host="b", new_host="spare2")
     assert sources() == ({""}, 416)

@@ -31,7 +31,9 @@ def axis(**fields):
 
 
 def devices(*names, tp=1, **fields):
-    return job_spec(tp=tp, devices={"name": "d", "num_devices": len(names), "device": names} | fields)
+    return job_spec(
+        tp=tp, devices={"name": "d", "num_devices": len(names), "device": names} | fields
+    )
 
 
 def split(dim=0, axes=("tp",), **fields):
@@ -261,7 +263,13 @@ def test_every_violation_is_reported_at_once(check):
     heads = tensor(split(rule=EVEN, granule=128), name="q", shape=[64 * 128])
     spec = job_spec(tp=3, megatron={"expert_parallel_size": 3}, hosts="n[1-2]")
     spec["model"] = {"experts": 256, "tensors": [heads]}
-    words = "etp=3 x ep=3", "have 2 devices", "256 experts", "64 blocks", "tp 2 with ep 1 would work"
+    words = (
+        "etp=3 x ep=3",
+        "have 2 devices",
+        "256 experts",
+        "64 blocks",
+        "tp 2 with ep 1 would work",
+    )
     with refused("INVALID_ARGUMENT", *words):
         check(spec)
 
@@ -288,7 +296,9 @@ def test_advice_holds_for_the_whole_model(check):
 
 def test_advice_offers_expert_parallelism(check):
     up = tensor(split(axes=["etp"], rule=EVEN, granule=128), name="{expert}", shape=[1536])
-    with refused("INVALID_ARGUMENT", "slice of 192", "--enable-expert-parallel", "tp 2, 3, 4, 6 or"):
+    with refused(
+        "INVALID_ARGUMENT", "slice of 192", "--enable-expert-parallel", "tp 2, 3, 4, 6 or"
+    ):
         check(model(up, tp=8))
 
 

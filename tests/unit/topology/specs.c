@@ -62,6 +62,13 @@ Split *add_split(TensorSpec *tensor, int32_t dim, char *axis) {
     return split;
 }
 
+void add_replacement(Topod__Store__V1__Assignment *assignment, char *old_host, char *new_host) {
+    Topod__Store__V1__Assignment__Replacement *swap = *ADD(assignment, replacements) =
+        new_message(&topod__store__v1__assignment__replacement__descriptor);
+    swap->old_host = old_host;
+    swap->new_host = new_host;
+}
+
 static void shuffle(uint32_t *numbers, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         uint32_t other = below(i + 1);

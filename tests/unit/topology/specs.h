@@ -33,6 +33,7 @@ JobSpec *vllm_spec(uint32_t tp, uint32_t pp, uint32_t dp);
 Topod__V1__HostGroup *add_hosts(JobSpec *spec, char *names, uint32_t devices_per_host);
 TensorSpec *add_tensor(JobSpec *spec, char *name, size_t dims, const uint64_t *shape);
 Split *add_split(TensorSpec *tensor, int32_t dim, char *axis);
+void add_replacement(Topod__Store__V1__Assignment *assignment, char *old_host, char *new_host);
 
 /* A layout of any style that compiles, with at most `max_ranks`. */
 JobSpec *random_layout(uint32_t max_ranks);

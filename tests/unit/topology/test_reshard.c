@@ -92,13 +92,6 @@ static void load_revision(revision *r, const Topod__Store__V1__Assignment *assig
         r->shards[rank] = ask_shards(r->job, rank);
 }
 
-static void replace(Topod__Store__V1__Assignment *assignment, char *old_host, char *new_host) {
-    Topod__Store__V1__Assignment__Replacement *swap = *ADD(assignment, replacements) =
-        new_message(&topod__store__v1__assignment__replacement__descriptor);
-    swap->old_host = old_host;
-    swap->new_host = new_host;
-}
-
 static Plan ask_plan(const topo_job *from, const topo_job *to, Topod__V1__Worker *worker) {
     topo_query query = query_of(to);
     Topod__V1__PlanReshardRequest *request = NEW(plan_reshard_request);
@@ -231,7 +224,7 @@ TEST(a_plan_gives_exactly_the_new_shards_from_the_nearest_live_holders) {
         s.replaced = 0;
         for (uint32_t count = below(2) * below(5); count > 0; count--) {
             uint32_t out = below(HOSTS / 2), in = below(HOSTS);
-            replace(&assignment, TEXT("H%u", out), TEXT("h%u", in));
+            add_replacement(&assignment, TEXT("H%u", out), TEXT("h%u", in));
             s.replaced = (s.replaced | 1u << out) & ~(1u << in);
         }
         load_revision(&s.old, NULL);

@@ -234,7 +234,8 @@ static bool holds(const topo_job *job, uint32_t rank, const TensorSpec *tensor, 
                   uint32_t expert) {
     Topod__V1__GetRankResponse place = ask_rank(job, rank);
     uint32_t stage = topo_layout_index(&job->layout, TOPO_KIND_PIPELINE, rank);
-    uint32_t ends = (stage == 0 ? 1u : 0) | (stage + 1 == place.parallelism->pipeline_parallel_size ? 2u : 0);
+    uint32_t ends =
+        (stage == 0 ? 1u : 0) | (stage + 1 == place.parallelism->pipeline_parallel_size ? 2u : 0);
     return (!tensor->n_device_group || entry_of(tensor, rank) >= 0) &&
            (!tensor->stage || tensor->stage & ends) &&
            (!strstr(tensor->name, "{layer}") || lists(place.layers, place.n_layers, layer)) &&
