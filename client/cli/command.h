@@ -36,7 +36,7 @@ typedef enum {
 } cli_option_kind;
 
 /* A table of these ends with {0}. */
-typedef struct {
+typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): ordered as rows are written
     const char *name; /* without dashes */
     cli_option_kind kind;
     const char *value;    /* what help calls the value: "N". NULL for a flag */

@@ -35,7 +35,8 @@ static bool fail_kind(decoder *in, const cli_node *node, const char *expected) {
         return fail(in, node, "expected %s, but found %s", expected,
                     node->kind == CLI_NODE_LIST ? "a list" : "named fields");
     if (node->kind == CLI_NODE_NULL || node->kind == CLI_NODE_BLANK)
-        return fail(in, node, "expected %s, but found %s", expected, *node->text ? "null" : "none");
+        return fail(in, node, "expected %s, but found %s", expected,
+                    node->kind == CLI_NODE_NULL ? "null" : "nothing");
     return fail(in, node, "expected %s, but found \"%.200s\"", expected, node->text);
 }
 
