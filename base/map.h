@@ -61,5 +61,7 @@ topo_map_entry *topo_map_next(const topo_map *map, const topo_map_entry *entry);
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* A 64-bit hash that is the same in every process and on every machine. Not cryptographic.
- * To hash several pieces, pass each result as the next seed. */
+ * Stored checksums are
+ * made with it, so it may never change. To hash several pieces, pass each result as the next seed.
+ */
 uint64_t topo_hash(uint64_t seed, const void *bytes, size_t size);

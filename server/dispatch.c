@@ -24,6 +24,15 @@ static void refuse(const srv_call *call, const char *job, const topo_error *erro
     rpc_call_fail(call->rpc, error);
 }
 
+/* The role that a call needs before it has named its job. Where one request is sure to do that, any
+ * known caller gets so far, so that its refusal can be audited with the job. */
+static srv_role opening_role(const srv_call *call) {
+    const srv_method *method = call->method;
+    bool one_request = method->shape == RPC_UNARY || method->shape == RPC_SERVER_STREAM;
+    return one_request && route_of(call->rpc)->job_depth ? TOPO_MIN(method->role, SRV_ROLE_READER)
+                                                         : method->role;
+}
+
 static bool identify(srv_call *call, topo_error *error) {
     srv_credentials shown = {0};
     if (call->loop->access) {
@@ -34,7 +43,7 @@ static bool identify(srv_call *call, topo_error *error) {
         shown.certificate_name_count = peer->name_count;
     }
     return srv_access_authenticate(call->loop->access, &shown, &call->caller, error) &&
-           srv_caller_require(&call->caller, call->method->role, NULL, error);
+           srv_caller_require(&call->caller, opening_role(call), NULL, error);
 }
 
 static void on_begin(rpc_call *rpc) {

@@ -1,6 +1,6 @@
 /* From rpc/'s hooks to a method's handler. This is the one place where access is enforced:
  *
- *   headers         who is calling, and has it the method's role on any job at all?
+ *   headers         who is calling, and could it have the method's role on any job at all?
  *   each message    has it the role on the job that the message names?
  *   each reload     both again, for every open call
  *
