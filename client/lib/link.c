@@ -264,8 +264,7 @@ static bool give_up(const client_link *link, const client_retry *retry, topo_err
     if (retry->refused)
         return topo_fail(error, TOPO_UNAUTHENTICATED, "%s", causes);
     if (retry->one_round)
-        return topo_fail(error, TOPO_UNAVAILABLE, "topod is unavailable at %s: %s",
-                         link->settings->server, causes);
+        return topo_fail(error, TOPO_UNAVAILABLE, "topod is unavailable: %s", causes);
     return topo_fail(error, TOPO_UNAVAILABLE, "topod is still unavailable at %s after %gs: %s",
                      link->settings->server, (double)(retry->deadline_ms - retry->start_ms) / 1e3,
                      causes);

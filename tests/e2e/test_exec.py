@@ -145,9 +145,9 @@ def test_a_disagreeing_host_is_refused_at_once(host, flags, words, client, launc
 def test_it_waits_for_the_daemon_and_then_for_the_job(daemon, launch):
     daemon.kill()
     host = launch("a", SAY_RANK, "--timeout", "60s").wait_for_log("refused")
-    launch("a", SAY_RANK, "--timeout", "100ms").exits(1, daemon.address)
+    launch("a", SAY_RANK, "--timeout", "100ms").exits(1, "gave up on job job after 0.1s")
     daemon.start()
-    launch("a", SAY_RANK, "--timeout", "100ms").exits(1, "job")
+    host.wait_for_log("there is no job")
     daemon.connect().apply(job_spec())
     assert host.exits() == ["0"]
 

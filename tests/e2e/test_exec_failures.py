@@ -1,5 +1,6 @@
 """topoctl exec: failures, signals, restarts, spares, and the processes that it leaves (none)."""
 
+import functools
 import os
 import pathlib
 import signal
@@ -99,6 +100,31 @@ def test_a_restart_of_the_daemon_stops_no_worker(daemon, client, launch, tmp_pat
     assert [each.exits(0, "the workers carry on") for each in hosts] == [["0 0 2"], ["1 0 2"]]
 
 
+@pytest.mark.parametrize("fault", ["killed", "stopped", "frozen"])
+def test_exec_and_watch_leave_a_replica_with_a_fault(
+    fault, etcd, start_daemon, launch, background, tmp_path
+):
+    if fault == "frozen" and not os.environ.get("TOPOD_TEST_LONG"):
+        pytest.skip("it takes the 10 s of a keepalive; ./dev faults runs it")
+    first, second = (start_daemon("--store", etcd.url()) for _ in range(2))
+    first.connect().apply(job_spec(dp=2, hosts="a,b"))
+    second.stop()
+    both = f"{first.address},{second.address}"
+    watch = background(both, "watch", "job")
+    hosts = [launch(name, STEADY, server=both) for name in "ab"]
+    for each in *hosts, watch:
+        each.wait_for_lines(1)
+    second.start()
+
+    freeze = functools.partial(first.process.send_signal, signal.SIGSTOP)
+    {"killed": first.kill, "stopped": first.stop, "frozen": freeze}[fault]()
+    for each in hosts:
+        each.wait_for_log("the daemon is back")
+    (tmp_path / "go").touch()
+    assert [each.exits() for each in hosts] == [["0 0 1"], ["1 0 1"]]
+    eventually(lambda: watch.lines[-1].endswith("succeeded"))
+
+
 @pytest.mark.parametrize("code", [0, 3])
 def test_with_the_daemon_gone_the_workers_result_stands(code, daemon, client, launch, tmp_path):
     client.apply(job_spec())
@@ -181,12 +207,12 @@ def test_a_stubborn_worker_is_killed_in_time_or_on_a_second_signal(patience, cli
     host.process.terminate()
     if patience == "1h":
         host.wait_for_lines(2)
-        host.process.terminate()
+        eventually(lambda: host.process.terminate() or host.process.poll())
     assert host.process.wait(60) in (137, 143)
     assert not is_alive(pid)
 
 
-def test_suspending_exec_suspends_its_workers(client, launch, tmp_path):
+def test_suspending_exec_suspends_its_workers(client, launch):
     client.apply(job_spec())
     host = launch("a", sh("echo $$; exec sleep 600"))
     (pid,) = host.wait_for_lines(1)

@@ -12,6 +12,10 @@
 #include "base/clock.h"
 #include "client/cli/hosts/steps.h"
 
+/* A second signal kills the workers, unless it follows so closely that it is the same one, sent to
+ * both the process and its group as `timeout` does. */
+#define ECHO_MS 250
+
 static void on_daemon(cli_launcher *self) {
     static Topod__V1__Run no_run = TOPOD__V1__RUN__INIT;
     topo_arena arena = {0};
@@ -80,15 +84,17 @@ static void on_keeper(cli_launcher *self) {
 }
 
 static void on_stop_signal(cli_launcher *self, int number) {
-    if (self->signalled) {
-        cli_keeper_stop(&self->keeper, SIGKILL);
+    uint64_t now = topo_monotonic_ms();
+    if (self->signalled_ms) {
+        if (now - self->signalled_ms >= ECHO_MS)
+            cli_keeper_stop(&self->keeper, SIGKILL);
         return;
     }
     char cause[128];
     snprintf(cause, sizeof cause, "topoctl exec got signal %d (%s)", number, strsignal(number));
     if (self->busy && !self->stopping && self->unfinished > 0)
         cli_report_end(self, cause, 128 + number);
-    self->signalled = true;
+    self->signalled_ms = now;
     self->leave_signal = self->leaving ? 0 : number;
     cli_leave(self, 128 + number, "stopped by signal %d (%s)", number, strsignal(number));
 }

@@ -28,9 +28,9 @@ typedef struct {
     size_t unfinished;
     int failure_code; /* of the first worker that failed, or 0 */
 
-    bool leaving;     /* as soon as it is not busy, with the context's error and exit code */
-    int leave_signal; /* if a signal is the reason */
-    bool signalled;   /* the next signal to stop kills */
+    bool leaving;          /* as soon as it is not busy, with the context's error and exit code */
+    int leave_signal;      /* if a signal is the reason */
+    uint64_t signalled_ms; /* when the first signal to stop came, or 0 */
 } cli_launcher;
 
 /* Does what the daemon's latest word asks for, unless that is done. Returns false if it should be
