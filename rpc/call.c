@@ -32,6 +32,10 @@ uint64_t rpc_call_start_ns(const rpc_call *call) {
     return call->start_ns;
 }
 
+uint64_t rpc_call_duration_ns(const rpc_call *call) {
+    return call->stream.session->engine->now_ns - call->start_ns;
+}
+
 uint64_t rpc_call_deadline_ms(const rpc_call *call) {
     return call->deadline_ms;
 }

@@ -93,6 +93,9 @@ topo_arena *rpc_call_arena(rpc_call *call);
 /* When its headers arrived, on the clock of topo_monotonic_ns. */
 uint64_t rpc_call_start_ns(const rpc_call *call);
 
+/* In `done`: how long it took. This saves reading the clock again. */
+uint64_t rpc_call_duration_ns(const rpc_call *call);
+
 /* When rpc/ will end it with DEADLINE_EXCEEDED, on the clock of topo_monotonic_ms; 0 for never. */
 uint64_t rpc_call_deadline_ms(const rpc_call *call);
 

@@ -138,12 +138,18 @@ static void take_timeout(rpc_call *call, nghttp2_vec value) {
         hold_against(call, RPC_HEADERS_BAD_TIMEOUT);
 }
 
+/* Calls come in runs of one method, and comparing is cheaper than hashing. */
+static const rpc_method *find_method(rpc_service *service, nghttp2_vec path) {
+    if (!service->last_method || !rpc_text_is(path, service->last_method->path))
+        service->last_method = topo_map_get(&service->methods, path.base, path.len);
+    return service->last_method;
+}
+
 /* nghttp2 has seen to it that no pseudo-header comes twice. */
 static void take_header(rpc_call *call, nghttp2_vec name, nghttp2_rcbuf *counted,
                         nghttp2_vec value) {
     if (rpc_text_is(name, ":path")) {
-        const topo_map *methods = &rpc_service_of(call->stream.session)->methods;
-        if (!(call->method = topo_map_get(methods, value.base, value.len)))
+        if (!(call->method = find_method(rpc_service_of(call->stream.session), value)))
             call->unknown_path = keep(counted);
     } else if (rpc_text_is(name, ":method")) {
         if (!rpc_text_is(value, "POST"))

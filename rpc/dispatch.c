@@ -267,6 +267,7 @@ static bool make_progress(rpc_call *call, topo_error *error) {
 static void report(rpc_call *call) {
     rpc_service *service = service_of(call);
     call->reported = true;
+    rpc_engine_tick(&service->engine);
     if (service->hooks.done)
         service->hooks.done(call, call->code);
     topo_list_remove(&call->stream.ready_link);

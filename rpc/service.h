@@ -21,6 +21,7 @@ typedef struct {
     rpc_engine engine;
     rpc_slab slab;
     topo_map methods; /* by path */
+    const rpc_method *last_method;
     rpc_call_hooks hooks;
     rpc_limits limits;
     void *user;

@@ -91,8 +91,10 @@ void rpc_session_run(rpc_session *session) {
     while (more && engine->now_ns < end_ns) {
         topo_list *next =
             topo_list_pop(rpc_session_can_unblock(session) ? &session->blocked : &session->ready);
+        uint64_t before_ns = engine->now_ns;
         session->ops->advance(TOPO_CONTAINER_OF(next, rpc_stream, ready_link));
-        if ((more = rpc_session_has_work(session)))
+        more = rpc_session_has_work(session);
+        if (more && engine->now_ns == before_ns) /* a call that ends reads the clock itself */
             rpc_engine_tick(engine);
     }
 }
