@@ -125,8 +125,8 @@ static inline void rpc_call_fail(rpc_call *call, const topo_error *error) {
     rpc_call_finish(call, error->code, error->message);
 }
 
-/* Whether the client is keeping up. Sending works regardless, but a stream that sends only while
- * there is room, and otherwise waits for `writable`, holds little memory. */
+/* Whether all that was queued has gone out. Sending works regardless, but a stream that sends only
+ * when there is room, and otherwise waits for `writable`, holds at most one message. */
 bool rpc_call_has_room(rpc_call *call);
 
 /* Says that a large reply is being built elsewhere. Until the call sends or ends, that counts among

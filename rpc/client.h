@@ -105,7 +105,7 @@ bool rpc_request_send(rpc_request *request, const ProtobufCMessage *message);
 /* Says that no more messages will be sent. */
 void rpc_request_half_close(rpc_request *request);
 
-/* Whether the server is keeping up. If not, `writable` will come. */
+/* Whether all that was queued has gone out. If not, `writable` will come. */
 bool rpc_request_has_room(rpc_request *request);
 
 /* While paused, no `message` comes, nor the server's status, and flow control soon stops it. */

@@ -6,7 +6,6 @@
 #include "rpc/encode.h"
 
 #define FRAME_HEADER_SIZE 9
-#define ROOM ((size_t)64 << 10)
 
 /* For a message that HTTP/2's first window would spread over many round trips. */
 #define WIDE_WINDOW (1 << 20)
@@ -170,13 +169,13 @@ void rpc_stream_end_output(rpc_stream *stream) {
 }
 
 bool rpc_stream_has_room(rpc_stream *stream) {
-    bool room = rpc_stream_unsent(stream) < ROOM;
+    bool room = !rpc_stream_unsent(stream);
     stream->wants_room |= !room;
     return room;
 }
 
 bool rpc_stream_got_room(rpc_stream *stream) {
-    if (!stream->wants_room || rpc_stream_unsent(stream) >= ROOM)
+    if (!stream->wants_room || rpc_stream_unsent(stream))
         return false;
     stream->wants_room = false;
     return true;
@@ -232,10 +231,11 @@ static int send_frame(nghttp2_session *h2, nghttp2_frame *frame, const uint8_t *
     memcpy(to + FRAME_HEADER_SIZE, topo_buf_text(&stream->output) + stream->sent, size);
     stream->sent += size;
     session->queued -= size;
-    if (!rpc_stream_unsent(stream))
+    if (!rpc_stream_unsent(stream)) {
         release(stream, &stream->output, &stream->sent);
-    if (stream->wants_room && rpc_stream_unsent(stream) < ROOM)
-        rpc_stream_wake(stream);
+        if (stream->wants_room)
+            rpc_stream_wake(stream);
+    }
     return session->output->size < RPC_PULL_SIZE ? 0 : NGHTTP2_ERR_PAUSE;
 }
 

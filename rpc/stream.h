@@ -87,7 +87,8 @@ TOPO_MUST_USE bool rpc_stream_write(rpc_stream *stream, const ProtobufCMessage *
 
 void rpc_stream_end_output(rpc_stream *stream);
 
-/* If not, the stream is woken once there is, and rpc_stream_got_room then says so once. */
+/* Whether nothing is unsent. If something is, the stream is woken once it has gone, and
+ * rpc_stream_got_room then says so once. */
 bool rpc_stream_has_room(rpc_stream *stream);
 bool rpc_stream_got_room(rpc_stream *stream);
 

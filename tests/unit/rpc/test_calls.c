@@ -164,7 +164,7 @@ TEST(a_paused_server_stops_its_client) {
         rpc_request_send(result.request, NOTE(.blob = {1000, payload}));
         pair_run(&ends);
     }
-    assert_in_range(count, 100, 200);
+    assert_in_range(count, 30, 70);
     assert_int_equal(ends.server.messages, 1);
     rpc_call_resume(ends.server.held);
     pair_run(&ends);
