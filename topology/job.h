@@ -37,7 +37,7 @@ typedef struct {
  * then the nearest sizes that would work. A spec past 3 MiB is refused too.
  * With a NULL `error`, no time is spent on the message.
  *
- * The costliest specs take about a second, so keep this off a loop that serves queries. */
+ * The costliest specs take a second or two, so keep this off a loop that serves queries. */
 TOPO_MUST_USE topo_job *topo_job_new(const Topod__V1__JobSpec *spec,
                                      const Topod__Store__V1__Assignment *assignment,
                                      topo_error *error);

@@ -127,7 +127,7 @@ const topo_span *topo_layout_find(const topo_layout *layout, const char *name) {
 
 static bool refuse_unknown(const topo_layout *layout, const char *name, topo_error *error) {
     topo_buf known = {0};
-    for (uint32_t i = 0; i < layout->axis_count; i++)
+    for (uint32_t i = 0; error && i < layout->axis_count; i++)
         topo_buf_printf(&known, "%s%.64s", i ? ", " : "", layout->axes[i].name);
     topo_error_set(error, TOPO_INVALID_ARGUMENT, "no axis \"%.*s\"; the job has %s",
                    TOPO_QUOTED(name), known.size ? known.data : "none");

@@ -75,8 +75,9 @@ typedef struct {
 } key;
 
 static uint64_t slot_hash(const key *k, uint32_t slot, uint32_t value) {
-    uint64_t both = (uint64_t)slot << 32 | value;
-    return topo_hash(k->text_hash, &both, sizeof both);
+    uint64_t hash = (k->text_hash ^ ((uint64_t)slot << 32 | value)) * 0x9E3779B97F4A7C15;
+    hash = (hash ^ hash >> 32) * 0xD6E8FEB86659FD93;
+    return hash ^ hash >> 32;
 }
 
 /* Returns the value that the slot had. */

@@ -13,7 +13,7 @@ void topo_report_fini(topo_report *report) {
 TOPO_PRINTF(3, 0)
 static void add(topo_report *report, const char *subject, const char *format, va_list args) {
     report->count++;
-    if (!report->room || report->left_out) {
+    if (!topo_report_listens(report)) {
         report->left_out++;
         return;
     }

@@ -43,6 +43,11 @@ static inline bool topo_report_clean(const topo_report *report) {
     return !report->count && !report->out_of_memory;
 }
 
+/* Whether the text of a further violation could be kept. Otherwise it is only counted. */
+static inline bool topo_report_listens(const topo_report *report) {
+    return report->room && !report->left_out;
+}
+
 /* Whether further checks would be wasted: nobody will read what they find. */
 static inline bool topo_report_settled(const topo_report *report) {
     return report->out_of_memory || (report->count && !report->room);

@@ -62,8 +62,9 @@ static bool resolve_axes(compiler *c, size_t at, topo_cut *cut) {
         return REFUSE(c, "splits[%zu] has `parts`, which needs a device_group; give `axes`", at);
     if (!split->n_axes)
         return REFUSE(c, "splits[%zu] has no `axes`", at);
-    if (!topo_layout_combine(layout, split->axes, split->n_axes, &span, &error))
-        return REFUSE(c, "splits[%zu]: %s", at, error.message);
+    bool read = topo_report_listens(c->context->report);
+    if (!topo_layout_combine(layout, split->axes, split->n_axes, &span, read ? &error : NULL))
+        return REFUSE(c, "splits[%zu]: %s", at, read ? error.message : "");
     if (!topo_span_fits(&c->taken, &span))
         return refuse_overlap(c, at, &span);
     topo_layout_join(layout, &c->taken, &span);
@@ -103,6 +104,13 @@ static bool resolve(compiler *c, size_t at, topo_cut *cut) {
 
 /* The splits of one dimension, in turn. */
 
+/* What to call a granule. Those of quantised weights and their scales are blocks even there. */
+static const char *unit_of(const Topod__V1__TensorSpec *spec) {
+    bool attention = strstr(spec->name, "attn") || strstr(spec->name, "attention");
+    bool quantised = strncmp(spec->dtype, "F8", 2) == 0 || strstr(spec->name, "scale");
+    return attention && !quantised ? "head" : "block";
+}
+
 /* `what` is "dim 0" or the like, and `cut` does not allow its length. */
 static bool refuse_length(const compiler *c, size_t at, const char *what, uint64_t length) {
     const topo_cut *cut = &c->cuts[at];
@@ -111,16 +119,18 @@ static bool refuse_length(const compiler *c, size_t at, const char *what, uint64
     if (length % cut->granule)
         return REFUSE(c, "%s has length %" PRIu64 ", which is no multiple of the granule %" PRIu64,
                       what, length, cut->granule);
+    const char *unit = unit_of(c->spec);
     char amount[80], slice[80] = "";
     if (cut->granule == 1)
         snprintf(amount, sizeof amount, "length %" PRIu64, length);
     else
-        snprintf(amount, sizeof amount, "%" PRIu64 " blocks of %" PRIu64, units, cut->granule);
+        snprintf(amount, sizeof amount, "%" PRIu64 " %ss of %" PRIu64, units, unit, cut->granule);
     if (cut->replicate_short && units < cut->parts)
         return REFUSE(c, "%s has %s, which cannot be replicated evenly over %s", what, amount,
                       parts.text);
     if (length % cut->parts == 0)
-        snprintf(slice, sizeof slice, ": a slice of %" PRIu64 " cuts a block", length / cut->parts);
+        snprintf(slice, sizeof slice, ": a slice of %" PRIu64 " cuts a %s", length / cut->parts,
+                 unit);
     return REFUSE(c, "%s has %s, which %s does not divide%s", what, amount, parts.text, slice);
 }
 

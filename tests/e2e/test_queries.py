@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+
 from harness.paths import SANITIZE, clean_environment, shared
 from harness.wire import job_spec, refused
 

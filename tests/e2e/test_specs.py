@@ -1,6 +1,7 @@
 """What a spec may say: each rule's refusal, each limit from both sides, advice and warnings."""
 
 import pytest
+
 from harness.daemon import Daemon
 from harness.wire import job_spec, refused
 
@@ -284,12 +285,12 @@ def test_violations_past_4_kib_are_counted(check):
 
 def test_advice_holds_for_the_whole_model(check):
     heads = {"rule": EVEN, "granule": 128}
-    query = tensor(split(**heads), name="q", shape=[28 * 128])
+    query = tensor(split(**heads), name="attn.q", shape=[28 * 128])
     key = tensor(split(**heads, replicate_short=True), name="k", shape=[4 * 128])
     with refused("INVALID_ARGUMENT") as caught:
         check(model(query, key, tp=8))
     assert caught.value.details().split("\n") == [
-        "q: dim 0 has 28 blocks of 128, which tp=8 does not divide: a slice of 448 cuts a block",
+        "attn.q: dim 0 has 28 heads of 128, which tp=8 does not divide: a slice of 448 cuts a head",
         "tp 1, 2 or 4 would work",
     ]
 
