@@ -66,28 +66,40 @@ static bool has_kind(const topo_layout *layout, topo_kind kind) {
     return false;
 }
 
-/* A standard name would mean its kind, which a later flattened axis may still decide. So the parts
- * of a flattened axis are only those declared before it. */
-static topo_span flatten(const topo_layout *layout, const Topod__V1__MeshLayout__Flattened *flat,
-                         topo_report *report) {
-    topo_error error;
-    topo_span span;
-    bool good = flat->n_axes || topo_fail(&error, TOPO_INVALID_ARGUMENT, "it lists no axes");
-    for (size_t i = 0; good && i < flat->n_axes; i++)
-        if (!topo_layout_axis(layout, flat->axes[i]))
-            good = topo_fail(&error, TOPO_INVALID_ARGUMENT,
-                             "no axis \"%.*s\" is declared before it", TOPO_QUOTED(flat->axes[i]));
-    if (good && topo_layout_combine(layout, flat->axes, flat->n_axes, &span, &error))
-        return span;
-    topo_report_add(report, "mesh: flattened axis %.*s: %s", TOPO_QUOTED(flat->name),
-                    error.message);
-    return TOPO_SPAN_EMPTY;
+/* Whether the meaning of `name` depends on a flattened axis from `at` on, as yet unknown. */
+static bool undecided(const topo_layout *layout, const Topod__V1__MeshLayout *mesh, size_t at,
+                      const char *name) {
+    if (topo_layout_axis(layout, name))
+        return false;
+    bool means_tp = strcmp(name, "etp") == 0 && !has_kind(layout, TOPO_KIND_TENSOR);
+    for (; at < TOPO_MIN(mesh->n_flattened, TOPO_MAX_MESH_AXES); at++) {
+        const char *later = mesh->flattened[at]->name;
+        if (strcmp(later, name) == 0 || (means_tp && strcmp(later, "tp") == 0))
+            return true;
+    }
+    return false;
 }
 
-static void add_flattened(topo_layout *layout, const Topod__V1__MeshLayout__Flattened *flat,
+static bool flatten(const topo_layout *layout, const Topod__V1__MeshLayout *mesh, size_t at,
+                    topo_span *span, topo_error *error) {
+    const Topod__V1__MeshLayout__Flattened *flat = mesh->flattened[at];
+    if (!flat->n_axes)
+        return topo_fail(error, TOPO_INVALID_ARGUMENT, "it lists no axes");
+    for (size_t i = 0; i < flat->n_axes; i++)
+        if (undecided(layout, mesh, at, flat->axes[i]))
+            return topo_fail(error, TOPO_INVALID_ARGUMENT, "%.*s must be declared before it",
+                             TOPO_QUOTED(flat->axes[i]));
+    return topo_layout_combine(layout, flat->axes, flat->n_axes, span, error);
+}
+
+static void add_flattened(topo_layout *layout, const Topod__V1__MeshLayout *mesh, size_t at,
                           topo_report *report) {
-    check_name(layout, flat->name, report);
-    topo_axis axis = {flat->name, topo_kind_of_name(flat->name), flatten(layout, flat, report)};
+    const char *name = mesh->flattened[at]->name;
+    topo_axis axis = {name, topo_kind_of_name(name), TOPO_SPAN_EMPTY};
+    topo_error error;
+    check_name(layout, name, report);
+    if (!flatten(layout, mesh, at, &axis.span, &error))
+        topo_report_add(report, "mesh: flattened axis %.*s: %s", TOPO_QUOTED(name), error.message);
     if (axis.kind != TOPO_KIND_NONE && !has_kind(layout, axis.kind))
         layout->kinds[axis.kind] = axis.span;
     layout->axes[layout->axis_count++] = axis;
@@ -107,7 +119,7 @@ void topo_layout_fill_mesh(topo_layout *layout, const Topod__V1__ParallelismInfo
     add_axes(layout, mesh, report);
     size_t count = count_within_limit(mesh->n_flattened, "flattened axes", report);
     for (size_t i = 0; i < count; i++)
-        add_flattened(layout, mesh->flattened[i], report);
+        add_flattened(layout, mesh, i, report);
     check_agrees(layout, "tensor_parallel_size", given->tensor_parallel_size, TOPO_KIND_TENSOR,
                  report);
     check_agrees(layout, "pipeline_parallel_size", given->pipeline_parallel_size,

@@ -102,7 +102,7 @@ def test_a_mesh_answers_to_kinds_and_standard_names(client):
         {"name": "fsdp", "size": 2, "kind": "PARALLEL_AXIS_DATA"},
         {"name": "model", "size": 2, "kind": "PARALLEL_AXIS_TENSOR"},
     ]
-    flattened = [{"name": "ep", "axes": ["model", "fsdp"]}]
+    flattened = [{"name": "ep", "axes": ["tp", "cp", "fsdp"]}]
     job = client.apply({"name": "job", "mesh": {"axes": axes, "flattened": flattened}}).job
     assert (job.parallelism.data_parallel_size, job.parallelism.tensor_parallel_size) == (4, 2)
     assert groups(client, axes=["dp"])[0] == [0, 4]

@@ -99,6 +99,7 @@ REFUSED = {
     "axis twice": (mesh({"x": ["x"]}, x=2), "two axes are named x"),
     "empty flattened": (mesh({"f": []}, x=2), "lists no axes"),
     "unknown flattened": (mesh({"f": ["y"]}, x=2), '"y"'),
+    "flattened too early": (mesh({"f": ["etp"], "tp": ["x"]}, x=2), "etp must be declared before"),
     "flattened twice": (mesh({"f": ["x", "x"]}, x=2), "named twice"),
     "mesh disagrees": (mesh(dp=2) | sizes(data_parallel_size=1), "data_parallel_size is 1"),
     "devices unnamed": (devices("a", name=""), "name is required"),
