@@ -12,6 +12,7 @@ from harness.replicas import BRISK, bulky_spec, chunks, health, history, rank_co
 from harness.waiting import PATIENCE, eventually
 from harness.web import get
 from harness.wire import job_spec, refused
+from test_allocation_failures import Starved
 
 CLOCK = "/topod/@clock"
 HEAD = "/topod/@key/job/job/head"
@@ -307,3 +308,18 @@ def test_a_damaged_or_newer_record_is_never_served(etcd, direct, new_daemon, kin
     assert rank_count(running) == 2
     etcd.members[0].put(key, value)
     daemon.wait_for_log(r"\bready\b")
+
+
+def test_whichever_allocation_fails_a_commit_is_made_once(etcd, start_daemon, direct, tmp_path):
+    flags = ("--store", etcd.url(), "--store-timeout", "900ms", "--keep-revisions", 1000)
+    starved = Starved(lambda **options: start_daemon(*flags, **options), tmp_path)
+
+    def fields_of(nth):
+        return {"spec": bulky_spec("large", 33, dp=nth), "request_id": str(nth)}
+
+    made = {}
+    for fields, reply in starved.each_failure("ApplyJob", fields_of):
+        repeated = starved.insist("ApplyJob", **fields)
+        assert reply in (None, repeated)
+        made[repeated.job.revision] = int(fields["request_id"])
+    assert history(direct().connect(), "large") == made == {nth: nth for nth in made}
