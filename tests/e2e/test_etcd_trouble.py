@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import threading
+import time
 
 import pytest
 
@@ -43,8 +44,8 @@ class HeldCommit:
 
     def _on_request(self, data):
         if self._thread is threading.current_thread():
-            return b""
-        if not self._thread and HEAD.encode() in data:
+            time.sleep(PATIENCE)  # etcd would drop the commit on hearing that its caller has gone
+        elif not self._thread and HEAD.encode() in data:
             self._thread = threading.current_thread()
             self._then()
             self.caught.set()
