@@ -91,7 +91,7 @@ static bool can_send(rpc_call *call) {
     return !call->ended;
 }
 
-static bool send_message(rpc_call *call, const ProtobufCMessage *message, nghttp2_vec encoded) {
+static bool send_message(rpc_call *call, const rpc_payload *payload) {
     static const nghttp2_nv headers[] = {
         RPC_LITERAL_HEADER(":status", "200"),
         RPC_LITERAL_HEADER("content-type", "application/grpc"),
@@ -101,7 +101,7 @@ static bool send_message(rpc_call *call, const ProtobufCMessage *message, nghttp
     if (!can_send(call))
         return false;
     stop_expecting(call);
-    if (!rpc_stream_write(stream, message, encoded, RPC_MAX_MESSAGE, &error)) {
+    if (!rpc_stream_write(stream, payload, RPC_MAX_MESSAGE, &error)) {
         topo_error_prefix(&error, "cannot reply");
         rpc_call_fail(call, &error);
     } else if (!call->responding && can_send(call)) {
@@ -115,11 +115,17 @@ static bool send_message(rpc_call *call, const ProtobufCMessage *message, nghttp
 }
 
 bool rpc_call_send(rpc_call *call, const ProtobufCMessage *message) {
-    return send_message(call, message, (nghttp2_vec){0});
+    return send_message(call, &(rpc_payload){.message = message});
 }
 
 bool rpc_call_send_encoded(rpc_call *call, const void *bytes, size_t size) {
-    return send_message(call, NULL, (nghttp2_vec){(uint8_t *)bytes, size});
+    return send_message(call, &(rpc_payload){.bytes = bytes, .size = size});
+}
+
+bool rpc_call_send_buf(rpc_call *call, topo_buf *encoded) {
+    bool sent = send_message(call, &(rpc_payload){.spent = encoded});
+    topo_buf_fini(encoded);
+    return sent;
 }
 
 static size_t put_status(const rpc_call *call, nghttp2_nv out[MAX_STATUS_HEADERS]) {

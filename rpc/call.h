@@ -115,6 +115,9 @@ bool rpc_call_send(rpc_call *call, const ProtobufCMessage *message);
 /* The same, for what rpc_encode gave. */
 bool rpc_call_send_encoded(rpc_call *call, const void *bytes, size_t size);
 
+/* The same, but takes the buffer and leaves it empty, which spares the loop a large copy. */
+bool rpc_call_send_buf(rpc_call *call, topo_buf *encoded);
+
 /* Ends the call, after the messages that are queued. `message` is UTF-8, or NULL. */
 void rpc_call_finish(rpc_call *call, topo_code code, const char *message);
 

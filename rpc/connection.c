@@ -73,13 +73,10 @@ bool rpc_connection_init(rpc_connection *connection, rpc_service *service, rpc_p
     if (nghttp2_session_server_new3(&session->h2, service->callbacks, session, service->option,
                                     &allocator) != 0)
         return false;
+    /* Not NO_RFC7540_PRIORITIES: with it, nghttp2 1.52 frees a frame twice if memory runs out. */
     nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)service->limits.max_streams},
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, (uint32_t)service->limits.max_header_bytes},
-#if NGHTTP2_VERSION_NUM >= 0x013100
-        /* gRPC has no use for priorities, and without their tree nghttp2 schedules faster. */
-        {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
-#endif
     };
     if (rpc_session_greet(session, settings, TOPO_COUNT(settings)) != 0) {
         rpc_session_fini(session);

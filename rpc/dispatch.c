@@ -160,14 +160,12 @@ static bool begin(rpc_call *call, topo_error *error) {
 
 static bool deliver_raw(rpc_call *call, nghttp2_vec bytes, topo_error *error) {
     const rpc_call_hooks *hooks = &service_of(call)->hooks;
-    topo_buf copy = {0};
-    topo_buf_append(&copy, bytes.base, bytes.len);
-    if (copy.failed)
+    topo_buf taken = rpc_stream_take(&call->stream, bytes);
+    if (taken.failed)
         return topo_fail_memory(error);
-    rpc_stream_skip(&call->stream, bytes);
     if (hooks->raw_message)
-        hooks->raw_message(call, &copy);
-    topo_buf_fini(&copy);
+        hooks->raw_message(call, &taken);
+    topo_buf_fini(&taken);
     return true;
 }
 

@@ -112,7 +112,7 @@ static void free_request(rpc_request *request) {
 
 static bool write_message(rpc_request *request, const ProtobufCMessage *message,
                           topo_error *error) {
-    return rpc_stream_write(&request->stream, message, (nghttp2_vec){0}, UINT32_MAX, error);
+    return rpc_stream_write(&request->stream, &(rpc_payload){message}, UINT32_MAX, error);
 }
 
 rpc_request *rpc_channel_start(rpc_channel *channel, const rpc_request_options *options,

@@ -126,6 +126,21 @@ void rpc_stream_skip(rpc_stream *stream, nghttp2_vec message) {
         release(stream, &stream->input, &stream->taken);
 }
 
+/* Copying megabytes into fresh pages would hold up the loop for a millisecond. */
+topo_buf rpc_stream_take(rpc_stream *stream, nghttp2_vec message) {
+    topo_buf taken = {0};
+    if (rpc_stream_unread(stream) == RPC_PREFIX_SIZE + message.len) {
+        taken = stream->input;
+        topo_buf_consume(&taken, taken.size - message.len);
+        stream->input = (topo_buf){0};
+        release(stream, &stream->input, &stream->taken);
+    } else {
+        topo_buf_append(&taken, message.base, message.len);
+        rpc_stream_skip(stream, message);
+    }
+    return taken;
+}
+
 void rpc_stream_close_input(rpc_stream *stream) {
     stream->input_closed = true;
     if (stream->input.data)
@@ -140,13 +155,28 @@ static void resume_output(rpc_stream *stream) {
                           resume ? nghttp2_session_resume_data(session->h2, stream->id) : 0);
 }
 
-bool rpc_stream_write(rpc_stream *stream, const ProtobufCMessage *message, nghttp2_vec encoded,
-                      size_t max_size, topo_error *error) {
+/* Appends room for a prefix, and the message. */
+static void append_payload(rpc_stream *stream, const rpc_payload *payload) {
+    topo_buf *output = &stream->output;
+    topo_buf *spent = payload->spent;
+    if (spent && !output->size && topo_buf_extend(spent, RPC_PREFIX_SIZE)) {
+        memmove(spent->data + RPC_PREFIX_SIZE, spent->data, spent->size - RPC_PREFIX_SIZE);
+        rpc_pool_return_buf(pool_of(stream), output);
+        *output = *spent;
+        *spent = (topo_buf){0};
+    } else if (topo_buf_extend(output, RPC_PREFIX_SIZE) &&
+               !(payload->message && rpc_encode(payload->message, output))) {
+        topo_buf_append(output, spent ? spent->data : payload->bytes,
+                        spent ? spent->size : payload->size);
+    }
+}
+
+bool rpc_stream_write(rpc_stream *stream, const rpc_payload *payload, size_t max_size,
+                      topo_error *error) {
     topo_buf *output = &stream->output;
     make_way(stream, output, &stream->sent);
     size_t start = output->size;
-    if (topo_buf_extend(output, RPC_PREFIX_SIZE) && !(message && rpc_encode(message, output)))
-        topo_buf_append(output, encoded.base, encoded.len);
+    append_payload(stream, payload);
     size_t size = output->size - start - RPC_PREFIX_SIZE;
     bool ok = output->failed ? topo_fail_memory(error) : check_size(size, max_size, error);
     if (!ok) {

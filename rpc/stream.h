@@ -72,6 +72,9 @@ rpc_read_result rpc_stream_peek(rpc_stream *stream, size_t max_size, nghttp2_vec
                                 topo_error *error);
 void rpc_stream_skip(rpc_stream *stream, nghttp2_vec message);
 
+/* Skips it too, and gives it to the caller as a buffer, which has `failed` set without memory. */
+topo_buf rpc_stream_take(rpc_stream *stream, nghttp2_vec message);
+
 /* The bytes that have arrived and not been skipped. */
 static inline size_t rpc_stream_unread(const rpc_stream *stream) {
     return stream->input.size - stream->taken;
@@ -81,9 +84,17 @@ static inline size_t rpc_stream_unsent(const rpc_stream *stream) {
     return stream->output.size - stream->sent;
 }
 
-/* Queues `message`, or if that is NULL `encoded`. On failure the queue is as it was. */
-TOPO_MUST_USE bool rpc_stream_write(rpc_stream *stream, const ProtobufCMessage *message,
-                                    nghttp2_vec encoded, size_t max_size, topo_error *error);
+/* A message to be sent, in one of three forms. */
+typedef struct {
+    const ProtobufCMessage *message;
+    topo_buf *spent; /* encoded, in a buffer that the stream may take, leaving it all zeros */
+    const void *bytes;
+    size_t size;
+} rpc_payload;
+
+/* On failure the queue is as it was. */
+TOPO_MUST_USE bool rpc_stream_write(rpc_stream *stream, const rpc_payload *payload, size_t max_size,
+                                    topo_error *error);
 
 void rpc_stream_end_output(rpc_stream *stream);
 

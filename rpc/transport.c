@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define WRITES_A_TURN 8
+#define WRITES_A_TURN 2
 #define HANDSHAKE_NS_A_TURN 2000000
 #define LINGER_STEP_MS 20
 #define LINGER_ROUNDS 250
@@ -99,8 +99,8 @@ static bool write_for_a_turn(rpc_transport *transport) {
 }
 
 void rpc_transport_flush(rpc_transport *transport) {
-    if (transport->state == RPC_TRANSPORT_OPEN)
-        write_for_a_turn(transport);
+    while (transport->state == RPC_TRANSPORT_OPEN && write_some(transport))
+        continue;
 }
 
 /* Closing a socket to which the peer then writes resets it, and loses what is not yet delivered. */

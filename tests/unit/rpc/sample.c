@@ -9,6 +9,7 @@ const rpc_method sample_methods[SAMPLE_METHOD_COUNT] = {
     {"/sample/Count", RPC_SERVER_STREAM, &sample__note__descriptor},
     {"/sample/Sum", RPC_CLIENT_STREAM, &sample__note__descriptor},
     {"/sample/Chat", RPC_BIDI_STREAM, &sample__note__descriptor, &sample__note__descriptor},
+    {"/sample/RawChat", RPC_BIDI_STREAM, .raw = true},
 };
 
 typedef struct {
@@ -67,11 +68,9 @@ static void on_message(rpc_call *call, ProtobufCMessage *request) {
 }
 
 static void on_raw_message(rpc_call *call, topo_buf *bytes) {
-    topo_buf kept = *bytes;
-    *bytes = (topo_buf){0};
-    rpc_call_send_encoded(call, kept.data, kept.size);
-    rpc_call_finish(call, TOPO_OK, NULL);
-    topo_buf_fini(&kept);
+    rpc_call_send_buf(call, bytes);
+    if (rpc_call_method(call)->shape == RPC_UNARY)
+        rpc_call_finish(call, TOPO_OK, NULL);
 }
 
 static void on_half_close(rpc_call *call) {
@@ -122,7 +121,7 @@ rpc_request_options sample_options(int method, const ProtobufCMessage *request,
         .path = sample_methods[method].path,
         .request = request,
         .reply = &sample__note__descriptor,
-        .reply_stream = method == SAMPLE_COUNT || method == SAMPLE_CHAT,
+        .reply_stream = method == SAMPLE_COUNT || sample_methods[method].shape == RPC_BIDI_STREAM,
         .message = on_reply,
         .writable = on_room,
         .done = on_status,

@@ -11,6 +11,7 @@ enum {
     SAMPLE_COUNT, /* sends `count` replies, as fast as there is room */
     SAMPLE_SUM,   /* replies with the number of requests */
     SAMPLE_CHAT,  /* replies to each request */
+    SAMPLE_RAW_CHAT,
     SAMPLE_METHOD_COUNT
 };
 

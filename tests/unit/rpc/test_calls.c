@@ -40,6 +40,17 @@ TEST(a_raw_request_is_handed_over_undecoded_and_limited) {
     assert_ended(result, TOPO_RESOURCE_EXHAUSTED, "1001 bytes is over the limit of 1000");
 }
 
+TEST(raw_messages_of_a_stream_keep_their_bounds) {
+    pair_call(&ends, SAMPLE_RAW_CHAT, NULL, &result);
+    for (uint32_t i = 1; i <= 3; i++)
+        rpc_request_send(result.request, NOTE(.count = i));
+    rpc_request_half_close(result.request);
+    pair_run(&ends);
+    assert_ended(result, TOPO_OK, "");
+    assert_int_equal(result.replies, 3);
+    assert_int_equal(result.count, 3);
+}
+
 TEST(a_reply_that_stock_clients_would_refuse_is_not_sent) {
     pair_call(&ends, SAMPLE_ECHO, NOTE(.size = RPC_MAX_MESSAGE), &result);
     assert_ended(result, TOPO_RESOURCE_EXHAUSTED, "cannot reply");
@@ -203,7 +214,8 @@ TEST(an_id_finds_its_call_only_while_that_is_open) {
     rpc_call_id id = rpc_call_get_id(call);
     assert_ptr_equal(rpc_service_find_call(&ends.service, id), call);
     assert_string_equal(rpc_call_peer(call)->address, "unknown");
-    rpc_call_reply(call, NOTE(.text = "late"));
+    assert_true(rpc_call_send_encoded(call, "\n\4late", 6));
+    rpc_call_finish(call, TOPO_OK, NULL);
     assert_false(rpc_call_is_open(call));
     assert_false(rpc_call_send(call, NOTE()));
     assert_null(rpc_service_find_call(&ends.service, id));
@@ -273,6 +285,7 @@ int main(void) {
         PAIR_TEST(bytes_may_arrive_one_at_a_time),
         PAIR_TEST(a_message_may_be_larger_than_any_window),
         PAIR_TEST(a_raw_request_is_handed_over_undecoded_and_limited),
+        PAIR_TEST(raw_messages_of_a_stream_keep_their_bounds),
         PAIR_TEST(a_reply_that_stock_clients_would_refuse_is_not_sent),
         PAIR_TEST(a_status_keeps_its_text),
         PAIR_TEST(an_unknown_method_is_unimplemented_and_still_counted),
