@@ -55,7 +55,7 @@ struct rpc_session {
     topo_list ready;
     topo_list blocked; /* streams that become ready once `queued` is below `max_queued` */
     size_t held;       /* bytes of memory */
-    size_t queued;     /* bytes of messages that are yet to be pulled, or are expected */
+    size_t queued;     /* bytes of messages that are not yet wholly pulled, or are expected */
     size_t max_queued;
     topo_buf *output; /* during a pull */
     rpc_fault fault;  /* `what` is NULL until it is aborted */

@@ -21,7 +21,7 @@ void rpc_stream_init(rpc_stream *stream, rpc_session *session) {
 }
 
 void rpc_stream_fini(rpc_stream *stream) {
-    stream->session->queued -= rpc_stream_unsent(stream);
+    stream->session->queued -= stream->queued;
     rpc_pool_return_buf(pool_of(stream), &stream->input);
     rpc_pool_return_buf(pool_of(stream), &stream->output);
     rpc_session_charge(stream->session, &stream->charged, 0);
@@ -187,7 +187,6 @@ bool rpc_stream_write(rpc_stream *stream, const rpc_payload *payload, size_t max
     uint32_t length = htobe32((uint32_t)size);
     output->data[start] = 0;
     memcpy(output->data + start + 1, &length, sizeof length);
-    stream->session->queued += RPC_PREFIX_SIZE + size;
     rpc_stream_recount(stream);
     resume_output(stream);
     return true;
@@ -212,7 +211,6 @@ bool rpc_stream_got_room(rpc_stream *stream) {
 }
 
 void rpc_stream_drop_output(rpc_stream *stream) {
-    stream->session->queued -= rpc_stream_unsent(stream);
     release(stream, &stream->output, &stream->sent);
 }
 
@@ -260,7 +258,6 @@ static int send_frame(nghttp2_session *h2, nghttp2_frame *frame, const uint8_t *
     memcpy(to, header, FRAME_HEADER_SIZE);
     memcpy(to + FRAME_HEADER_SIZE, topo_buf_text(&stream->output) + stream->sent, size);
     stream->sent += size;
-    session->queued -= size;
     if (!rpc_stream_unsent(stream)) {
         release(stream, &stream->output, &stream->sent);
         if (stream->wants_room)

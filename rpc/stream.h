@@ -22,7 +22,8 @@ struct rpc_stream {
     size_t sent;           /* from the front of `output` */
     size_t unacknowledged; /* bytes received for which the peer's window is not yet open again */
     size_t own_size;       /* what its owner holds besides the queues */
-    size_t charged;        /* to the session */
+    size_t charged;        /* its shares of the session's `held` and `queued` */
+    size_t queued;
     int32_t id;
     bool input_ended;  /* the peer has sent END_STREAM */
     bool input_closed; /* whatever else arrives is dropped */
@@ -53,8 +54,10 @@ static inline void rpc_stream_unblock(rpc_stream *stream) {
     rpc_stream_wake(stream);
 }
 
-/* Brings the session's count of memory up to date. */
+/* Brings the session's counts of memory up to date. */
 static inline void rpc_stream_recount(rpc_stream *stream) {
+    stream->session->queued += stream->output.size - stream->queued;
+    stream->queued = stream->output.size;
     rpc_session_charge(stream->session, &stream->charged,
                        stream->own_size + stream->input.capacity + stream->output.capacity);
 }
