@@ -45,6 +45,17 @@ static const char *for_a_line(const char *list, topo_arena *arena) {
     return cut ? cut : "";
 }
 
+/* Hosts and ranks mostly come in order already. */
+static void sort(void *items, size_t count, size_t size,
+                 int (*compare)(const void *, const void *)) {
+    const char *bytes = items;
+    size_t next = 1;
+    while (next < count && compare(bytes + (next - 1) * size, bytes + next * size) <= 0)
+        next++;
+    if (next < count)
+        qsort(items, count, size, compare);
+}
+
 static int compare_names(const void *a, const void *b) {
     return topo_natural_compare(*(const char *const *)a, *(const char *const *)b);
 }
@@ -55,7 +66,7 @@ static Topod__V1__HostSet *set_of_names(const char **names, size_t count, topo_a
     if (arena->failed)
         return NULL;
     topod__v1__host_set__init(set);
-    qsort(names, count, sizeof *names, compare_names);
+    sort(names, count, sizeof *names, compare_names);
     topo_buf list = {0};
     topo_hostlist_compress(&list, names, count);
     bool truncated = false;
@@ -86,17 +97,14 @@ static void append_ranks(topo_buf *out, const topo_devices *devices, const uint3
         out->failed = true;
         return;
     }
-    bool ascending = true;
+
     size_t size = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t locals = topo_devices_ranks_on(devices, seats[i]);
-        for (uint32_t local = 0; local < locals; local++, size++) {
-            ranks[size] = topo_devices_at(devices, (topo_seat){seats[i], local});
-            ascending &= !size || ranks[size - 1] < ranks[size];
-        }
+        for (uint32_t local = 0; local < locals; local++)
+            ranks[size++] = topo_devices_at(devices, (topo_seat){seats[i], local});
     }
-    if (!ascending)
-        qsort(ranks, size, sizeof *ranks, compare_ranks);
+    sort(ranks, size, sizeof *ranks, compare_ranks);
     topo_append_ranges(out, ranks, size);
     free(ranks);
 }

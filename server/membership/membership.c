@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "server/membership/attempt.h"
+#include "server/membership/copy.h"
 #include "server/membership/watch.h"
 #include "server/registry.h"
 
@@ -130,8 +131,13 @@ Topod__V1__GetStatusResponse *srv_membership_status(srv_membership *membership, 
     srv_room *room = srv_room_current(membership, job, error);
     if (!room)
         return NULL;
-    Topod__V1__GetStatusResponse *status = srv_describe_status(
-        &room->roster, room->presence.refusals, room->presence.refusal_count, arena);
+    if (!room->status) {
+        srv_room_forget_status(room);
+        room->status = srv_describe_status(&room->roster, room->presence.refusals,
+                                           room->presence.refusal_count, &room->status_arena);
+    }
+    Topod__V1__GetStatusResponse *status =
+        room->status ? srv_copy_into(&room->status->base, arena) : NULL;
     if (status)
         status->revision = room->snapshot->number;
     else

@@ -115,6 +115,7 @@ void srv_presence_refuse(srv_presence *presence, const char *host, const char *r
         memmove(&list[old], &list[old + 1], (--presence->refusal_count - old) * sizeof *list);
     }
     list[presence->refusal_count++] = copy;
+    srv_room_forget_status(presence->room);
     srv_presence_mark(presence, 0);
 }
 

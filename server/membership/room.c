@@ -61,7 +61,13 @@ void srv_room_free(srv_room *room) {
     srv_roster_fini(&room->roster);
     srv_snapshot_unref(room->snapshot);
     topo_arena_fini(&room->run_arena);
+    srv_room_forget_status(room);
     uv_close((uv_handle_t *)&room->timer, on_closed);
+}
+
+void srv_room_forget_status(srv_room *room) {
+    topo_arena_fini(&room->status_arena);
+    room->status = NULL;
 }
 
 bool srv_room_refresh(srv_room *room) {
@@ -77,6 +83,7 @@ bool srv_room_refresh(srv_room *room) {
     }
     if (!room->roster.stale)
         return true;
+    srv_room_forget_status(room);
     srv_presence_doubt_closed(&room->presence);
     return srv_roster_review(&room->roster, now_ms, room->known_ms);
 }

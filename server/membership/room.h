@@ -39,6 +39,10 @@ typedef struct srv_room {
     topo_arena run_arena;
     uint64_t run_version; /* in the store; 0 without a record */
 
+    /* A large job's status is costly, so it is kept until something changes. */
+    Topod__V1__GetStatusResponse *status;
+    topo_arena status_arena;
+
     uv_timer_t timer;
     uint64_t planned_ms; /* when the timer should fire, or SRV_NEVER */
     bool woken;
@@ -75,6 +79,9 @@ void srv_room_retry_at(srv_room *room, uint64_t when_ms);
 
 /* Sends away the hosts and watchers of a job that is deleted. */
 void srv_room_clear(srv_room *room);
+
+/* Drops the status that is kept. */
+void srv_room_forget_status(srv_room *room);
 
 /* Brings the roster up to date with the newest revision, and reviews it if need be. False if the
  * job does not exist, its newest revision is not compiled yet, or memory has run out. */

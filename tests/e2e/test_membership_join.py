@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+
 from harness.hosts import Host, join, wait_for_status
 from harness.wire import job_spec, refused
 

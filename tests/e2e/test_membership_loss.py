@@ -4,6 +4,7 @@ import signal
 import time
 
 import pytest
+
 from harness.hosts import join, wait_for_status
 from harness.relay import Relay
 from harness.wire import Client, job_spec, refused
@@ -123,7 +124,9 @@ def test_a_daemon_that_was_paused_starts_grace_periods_again(start_daemon):
     resumed = time.monotonic()
     daemon.process.send_signal(signal.SIGCONT)
     made = spare.until(lambda reply: reply.ranks).revision
-    made_ago = time.time() - client.call("GetJob", job="job", revision=made).job.update_unix_ms / 1000
+    made_ago = (
+        time.time() - client.call("GetJob", job="job", revision=made).job.update_unix_ms / 1000
+    )
     since_resuming = time.monotonic() - resumed - made_ago
     assert since_resuming > 0.9 or since_resuming < -3, "replaced on waking"
 

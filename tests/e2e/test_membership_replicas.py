@@ -4,6 +4,7 @@ import signal
 import time
 
 import pytest
+
 from harness.hosts import Host, enum_name, join, launch, wait_for_status, watch
 from harness.waiting import eventually
 from harness.wire import job_spec, refused

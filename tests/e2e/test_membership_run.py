@@ -3,6 +3,7 @@
 import time
 
 import pytest
+
 from harness.hosts import enum_name, join, launch, wait_for_status
 from harness.waiting import eventually
 from harness.wire import job_spec, refused

@@ -70,7 +70,9 @@ class _Connection:
         self.queue(WINDOW_UPDATE, 0, 0, struct.pack(">I", WIDE_OPEN))
 
     def queue(self, kind, flags, stream, payload):
-        self.outbox.append((len(payload) if kind == DATA else 0, _frame(kind, flags, stream, payload)))
+        self.outbox.append(
+            (len(payload) if kind == DATA else 0, _frame(kind, flags, stream, payload))
+        )
 
     def flush(self):
         count = 0
