@@ -17,8 +17,8 @@ struct srv_place {
 
 struct srv_named_device {
     srv_place *place;
-    const char *suffix;     /* "/3" */
-    srv_named_device *next; /* of the same place */
+    const char *suffix;                 /* "/3" */
+    srv_named_device *next, *next_here; /* in the job, and at the same place */
 };
 
 static void *need(srv_seating *seating, void *allocation) {
@@ -53,7 +53,7 @@ static srv_place *add_place(srv_seating *seating, srv_candidate host) {
     return place;
 }
 
-/* ---- From a record ---- */
+/* ---- From a record. Hosts that have a place already are passed over. ---- */
 
 static void load_groups(srv_seating *seating, Topod__V1__HostGroup *const *groups, size_t count) {
     for (size_t i = 0; i < count && !seating->failed; i++) {
@@ -65,6 +65,9 @@ static void load_groups(srv_seating *seating, Topod__V1__HostGroup *const *group
         for (uint32_t j = 0; j < list.count; j++) {
             char name[TOPO_MAX_HOST_NAME + 1];
             size_t size = topo_hostlist_name(&list, j, name);
+            if (srv_names_get(&seating->by_name, name) ||
+                srv_names_get(&seating->passed_over, name))
+                continue;
             add_place(seating, (srv_candidate){topo_arena_copy(seating->arena, name, size),
                                                groups[i]->devices_per_host, groups[i]->location,
                                                groups[i]->n_location});
@@ -73,18 +76,24 @@ static void load_groups(srv_seating *seating, Topod__V1__HostGroup *const *group
 }
 
 static void load_named(srv_seating *seating, char *const *names, size_t count) {
-    seating->named = NEW(seating, srv_named_device, count);
+    size_t known = seating->place_count;
     for (size_t i = 0; i < count && !seating->failed; i++) {
         const char *suffix = strchrnul(names[i], '/');
         const char *host =
             need(seating, topo_arena_copy(seating->arena, names[i], (size_t)(suffix - names[i])));
-        srv_place *place = host ? srv_names_get(&seating->by_name, host) : NULL;
+        if (!host || srv_names_get(&seating->passed_over, host))
+            continue;
+        srv_place *place = srv_names_get(&seating->by_name, host);
         if (!place && !(place = add_place(seating, (srv_candidate){.name = host})))
             return;
+        srv_named_device *device = place->index < known ? NULL : NEW(seating, srv_named_device, 1);
+        if (!device)
+            continue;
         add_devices(seating, place, 1);
-        seating->named[i] = (srv_named_device){.place = place, .suffix = suffix};
-        *place->named_end = &seating->named[i];
-        place->named_end = &seating->named[i].next;
+        *device = (srv_named_device){.place = place, .suffix = suffix};
+        *place->named_end = *seating->named_end = device;
+        place->named_end = &device->next_here;
+        seating->named_end = &device->next;
     }
 }
 
@@ -100,7 +109,12 @@ static void load_list(srv_seating *seating, const Topod__V1__DeviceConfiguration
 static void start(srv_seating *seating, const Topod__V1__JobSpec *spec,
                   const srv_assignment *assignment, uint32_t rank_count, topo_arena *arena) {
     *seating = (srv_seating){
-        .arena = arena, .spec = spec, .rank_count = rank_count, .end = &seating->first};
+        .arena = arena,
+        .spec = spec,
+        .rank_count = rank_count,
+        .end = &seating->first,
+        .named_end = &seating->named,
+    };
     if (assignment) {
         seating->replacements = assignment->replacements;
         seating->replacement_count = seating->replacement_room = assignment->n_replacements;
@@ -161,7 +175,7 @@ static void sit(srv_seating *seating, srv_place *place, srv_candidate host) {
 }
 
 static void swap_suffixes(srv_named_device *a, srv_named_device *b) {
-    for (; a && b; a = a->next, b = b->next) {
+    for (; a && b; a = a->next_here, b = b->next_here) {
         const char *suffix = a->suffix;
         a->suffix = b->suffix;
         b->suffix = suffix;
@@ -260,8 +274,8 @@ static uint32_t write_groups(srv_seating *seating, Topod__V1__HostGroup ***group
 
 static uint32_t write_named(srv_seating *seating, Topod__V1__DeviceConfigurationProto *devices) {
     devices->device = NEW(seating, char *, seating->device_count);
-    for (uint32_t i = 0; i < seating->device_count && !seating->failed; i++) {
-        const srv_named_device *device = &seating->named[i];
+    for (const srv_named_device *device = seating->named; device && !seating->failed;
+         device = device->next) {
         if (!device->place->dropped)
             devices->device[devices->n_device++] =
                 need(seating, topo_arena_printf(seating->arena, "%s%s", device->place->host.name,
@@ -312,19 +326,41 @@ srv_assignment *srv_seating_finish(srv_seating *seating, topo_error *error) {
 
 /* ---- From one revision to the next ---- */
 
-static bool same_lists(const Topod__V1__JobSpec *a, const Topod__V1__JobSpec *b) {
-    if (a->n_hosts != b->n_hosts)
-        return false;
-    for (size_t i = 0; i < a->n_hosts; i++) {
-        const Topod__V1__HostGroup *x = a->hosts[i], *y = b->hosts[i];
-        if (strcmp(x->names, y->names) != 0 || x->devices_per_host != y->devices_per_host ||
-            !same_texts(x->location, x->n_location, y->location, y->n_location))
+/* Whether the list of `spec` is that of `old_spec`, with perhaps more at its end. */
+static bool extends(const Topod__V1__JobSpec *old_spec, const Topod__V1__JobSpec *spec,
+                    bool *failed) {
+    if (srv_spec_is_dealt(old_spec) || srv_spec_is_dealt(spec))
+        return srv_spec_is_dealt(old_spec) && srv_spec_is_dealt(spec);
+    if (!old_spec->n_hosts || !spec->n_hosts) {
+        if (old_spec->n_hosts || spec->n_hosts)
             return false;
+        size_t count = old_spec->devices->n_device;
+        return same_texts(old_spec->devices->device, count, spec->devices->device,
+                          TOPO_MIN(count, spec->devices->n_device));
     }
-    if (a->n_hosts || srv_spec_is_dealt(a) || srv_spec_is_dealt(b))
-        return srv_spec_is_dealt(a) == srv_spec_is_dealt(b);
-    return same_texts(a->devices->device, a->devices->n_device, b->devices->device,
-                      b->devices->n_device);
+    topo_arena arena = {0};
+    srv_seating before, after;
+    srv_seating_init(&before, old_spec, NULL, 0, &arena);
+    srv_seating_init(&after, spec, NULL, 0, &arena);
+    const srv_place *a = before.first, *b = after.first;
+    for (; a && b && strcmp(a->host.name, b->host.name) == 0 && alike(&a->host, &b->host);
+         b = b->next)
+        a = a->next;
+    *failed = before.failed || after.failed;
+    end(&before);
+    end(&after);
+    topo_arena_fini(&arena);
+    return !a;
+}
+
+/* Adds the spec's hosts that have no place. Those that were replaced come last, if at all. */
+static void top_up(srv_seating *seating, const srv_assignment *history) {
+    const Topod__V1__JobSpec *spec = seating->spec;
+    seating->failed |= !srv_names_of_barred(&seating->passed_over, history, seating->arena);
+    load_list(seating, spec->devices, spec->hosts, spec->n_hosts);
+    topo_map_fini(&seating->passed_over);
+    if (seating->device_count < seating->rank_count)
+        load_list(seating, spec->devices, spec->hosts, spec->n_hosts);
 }
 
 static bool seats_a_barred_host(srv_seating *seating, const srv_assignment *history) {
@@ -356,10 +392,14 @@ bool srv_assignment_carry(const Topod__V1__JobSpec *old_spec, const srv_assignme
     if (!old_assignment)
         return true;
     srv_seating seating;
-    bool keep = same_lists(old_spec, spec);
+    bool failed = false, keep = extends(old_spec, spec, &failed);
+    if (failed)
+        return topo_fail_memory(error);
     if (keep) {
+
         srv_seating_init(&seating, spec, old_assignment, rank_count, arena);
-        /* A list that replacements have shortened may be too short now. A dealt one just waits. */
+        top_up(&seating, old_assignment);
+        /* A list can still be short, where a host took a place smaller than itself. */
         keep = seating.failed || seating.device_count >= rank_count || srv_spec_is_dealt(spec);
         if (!keep)
             end(&seating);

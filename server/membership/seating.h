@@ -24,7 +24,9 @@ typedef struct {
     size_t place_count;
     uint32_t device_count;
     topo_map by_name;
-    srv_named_device *named; /* where the job lists devices one by one; otherwise NULL */
+    topo_map passed_over; /* hosts that get no place while a list is being read */
+    srv_named_device *named,
+        **named_end; /* where the job lists devices one by one; otherwise NULL */
     srv_replacement **replacements;
     size_t replacement_count, replacement_room;
     bool failed;

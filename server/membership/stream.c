@@ -129,7 +129,11 @@ static void on_message(srv_call *call, ProtobufCMessage *message) {
     if ((request->report && !(report = srv_intake_report(request->report, &error))) ||
         (!call->user && !(call->user = open_stream(call, request, &error)))) {
         srv_copy_free(report);
-        rpc_call_fail(call->rpc, &error);
+        /* Want of memory must not read as final, or a host that reconnects would stop its workers.
+         */
+        rpc_call_finish(call->rpc,
+                        error.code == TOPO_RESOURCE_EXHAUSTED ? TOPO_UNAVAILABLE : error.code,
+                        error.message);
         return;
     }
     srv_stream *stream = call->user;

@@ -121,14 +121,11 @@ def test_a_daemon_that_was_paused_starts_grace_periods_again(start_daemon):
     wait_for_status(client, "job", missing="a")
     daemon.process.send_signal(signal.SIGSTOP)
     time.sleep(3.2)
-    resumed = time.monotonic()
+    resumed = time.time()
     daemon.process.send_signal(signal.SIGCONT)
-    made = spare.until(lambda reply: reply.ranks).revision
-    made_ago = (
-        time.time() - client.call("GetJob", job="job", revision=made).job.update_unix_ms / 1000
-    )
-    since_resuming = time.monotonic() - resumed - made_ago
-    assert since_resuming > 0.9 or since_resuming < -3, "replaced on waking"
+    spare.ranks()
+    replaced = client.call("GetJob", job="job").job.update_unix_ms / 1000
+    assert not resumed - 0.1 < replaced < resumed + 0.9
 
 
 def test_replace_takes_a_spare_or_a_named_host(client):

@@ -199,7 +199,7 @@ def test_killing_the_daemon_stops_no_worker(daemon, client):
     with refused("FAILED_PRECONDITION", "yet to reconnect", "running revision 1"):
         client.call("DeleteJob", job="job")
     hosts = [host.reconnect(client) for host in hosts]
-    for host, order in zip(hosts, before):
+    for host, order in zip(hosts, before, strict=True):
         assert host.until(lambda reply: reply.readiness.ready) == order
         assert {enum_name(reply, "step") for reply in host.replies} == {"RUN"}
         host.report("SUCCEEDED")

@@ -21,7 +21,7 @@ def test_thousands_of_hosts_join_and_start_together(daemon, client):
             swarm.open("Join", job="job", host=host, report=ready)
         swarm.until(lambda stream: stream.latest.run.attempt == 1)
 
-        for number, stream in zip(numbers, swarm.streams):
+        for number, stream in zip(numbers, swarm.streams, strict=True):
             assert stream.latest.ranks == list(range(8 * number, 8 * number + 8))
         assert sum(stream.count for stream in swarm.streams) < 20 * HOSTS
         status = client.call("GetStatus", job="job")

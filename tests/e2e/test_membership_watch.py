@@ -70,7 +70,7 @@ def test_a_reader_that_stalls_skips_to_the_latest_state(daemon, client):
             keeping_up.until(lambda state, size=size: state.revision == size)
         stalled.allow(1 << 20)
         swarm.until(lambda stream: stream.latest.revision == 40)
-    assert stalled.count <= 3
+    assert stalled.count == 2
 
 
 def test_one_change_reaches_thousands_of_watchers(daemon, client):
