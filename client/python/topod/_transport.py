@@ -12,6 +12,9 @@ from ._replicas import Replicas
 from ._settings import Settings
 from ._wire import Message, Method
 
+# The statuses after which a Join or Watch may be opened again. Any other is final.
+_REOPENED = ("UNAVAILABLE", "ABORTED", "RESOURCE_EXHAUSTED", "INTERNAL")
+
 
 def _error_of(failure: Any) -> Error:
     return Error(failure.code().name, failure.details() or "")
@@ -102,7 +105,7 @@ class Transport:
                         yield reply
                 except grpc.RpcError as failure:
                     error = _error_of(failure)
-                    if error.code not in ("UNAVAILABLE", "ABORTED"):
+                    if error.code not in _REOPENED:
                         raise error from None
                     failures[replica.address] = error.message
                 finally:
