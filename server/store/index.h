@@ -12,7 +12,7 @@ typedef struct {
 } store_blob_id;
 
 typedef struct {
-    uint64_t version;
+    uint64_t version;   /* SQLite only */
     bool ephemeral;     /* SQLite only */
     store_blob_id blob; /* etcd only */
     char key[];

@@ -221,7 +221,9 @@ static bool plan(sqlite_store *store) {
         most += expand(store, &txn->ops[i], NULL);
     store_change *changes = TOPO_ARENA_NEW(arena, store_change, most);
     store->writes = TOPO_ARENA_NEW(arena, store_change, most);
-    for (size_t i = 0; i < txn->op_count && !arena->failed; i++)
+    if (!changes || !store->writes)
+        return false;
+    for (size_t i = 0; i < txn->op_count; i++)
         count += expand(store, &txn->ops[i], changes + count);
     if (arena->failed)
         return false;

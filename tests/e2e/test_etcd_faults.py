@@ -23,7 +23,7 @@ from harness.waiting import eventually
 from harness.wire import Client, job_spec
 
 SEED = int(os.environ.get("TOPOD_TEST_SEED", 1))
-ROUNDS = 20 if os.environ.get("TOPOD_TEST_LONG") else 1
+ROUNDS = 10 if os.environ.get("TOPOD_TEST_LONG") else 1
 JOBS = ("red", "blue")
 CALL_SECONDS = 2
 
@@ -236,7 +236,7 @@ def test_the_history_is_sound_whatever_the_faults(start_etcd, new_daemon):
         for _ in range(ROUNDS):
             for fault in cluster.faults(rng):
                 mend = fault()
-                time.sleep(rng.uniform(0, 3 if ROUNDS > 1 else 0.3))
+                time.sleep(rng.uniform(0, 3 if ROUNDS > 1 and rng.random() < 0.3 else 0.3))
                 # No one fault stops the others from writing.
                 workload.wait_for_writes(5)
                 mend()

@@ -60,13 +60,13 @@ static bool take_text(store_bytes *rest, const char *text) {
 
 /* Takes a slash and a number. */
 static bool take_hex(store_bytes *rest, uint64_t *out) {
-    static const char digits[HEX_DIGITS + 1] = "0123456789abcdef";
+    static const char digits[] = "0123456789abcdef";
     if (!take_text(rest, "/") || rest->len < HEX_DIGITS)
         return false;
     *out = 0;
     for (int i = 0; i < HEX_DIGITS; i++, rest->data++, rest->len--) {
-        const char *digit = memchr(digits, *rest->data, HEX_DIGITS);
-        if (!digit)
+        const char *digit = strchr(digits, *rest->data);
+        if (!digit || !*digit)
             return false;
         *out = *out << 4 | (uint64_t)(digit - digits);
     }

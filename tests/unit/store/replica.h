@@ -21,8 +21,8 @@ typedef struct {
 
 typedef struct {
     store_waiter waiter;
-    bool done;
     store_outcome outcome;
+    bool done;
     char message[TOPO_ERROR_MAX + 1];
 } test_result;
 
