@@ -1,6 +1,5 @@
 #include "server/dispatch.h"
 
-#include "base/clock.h"
 #include "server/audit.h"
 #include "server/request.h"
 #include "server/routes.h"
@@ -121,8 +120,7 @@ static void on_done(rpc_call *rpc, topo_code code) {
         if (route->handler && route->handler->done)
             route->handler->done(call, code);
     }
-    srv_meter_call(loop->meter, route ? route->index : SIZE_MAX, code,
-                   topo_monotonic_ns() - rpc_call_start_ns(rpc));
+    srv_meter_call(loop->meter, route ? route->index : SIZE_MAX, code, rpc_call_duration_ns(rpc));
 }
 
 const rpc_call_hooks srv_dispatch_hooks = {

@@ -24,6 +24,7 @@ server_sources = files(
   'listing.c',
   'loop.c',
   'options.c',
+  'pool.c',
   'query.c',
   'records.c',
   'reflection.c',

@@ -55,7 +55,7 @@ static void on_slow_answer(uv_work_t *work, int status) {
         self->state->slow = NULL;
         if (!self->answered)
             rpc_call_fail(call->rpc, &self->error);
-        else if (rpc_call_send_encoded(call->rpc, self->bytes.data, self->bytes.size))
+        else if (rpc_call_send_buf(call->rpc, &self->bytes))
             rpc_call_finish(call->rpc, TOPO_OK, NULL);
     }
     srv_found_unref(&self->found);

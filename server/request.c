@@ -64,7 +64,7 @@ static void on_answered(srv_errand *errand, srv_call *call) {
     srv_request *request = TOPO_CONTAINER_OF(errand, srv_request, errand);
     if (call) {
         if (request->code == TOPO_OK)
-            rpc_call_send_encoded(call->rpc, request->bytes.data, request->bytes.size);
+            rpc_call_send_buf(call->rpc, &request->bytes);
         rpc_call_finish(call->rpc, request->code, request->failure);
     }
     request_free(request);

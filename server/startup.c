@@ -5,6 +5,7 @@
 #include "server/cpus.h"
 #include "server/daemon.h"
 #include "server/membership/membership.h"
+#include "server/pool.h"
 #include "server/registry.h"
 #include "server/routes.h"
 #include "server/security.h"
@@ -115,6 +116,7 @@ bool srv_daemon_set_up(srv_daemon *daemon, const store_listener *listener, topo_
     size_t descriptors = srv_raise_descriptor_limit();
     srv_membership_options membership = {.host_timeout_ms = core->options->host_timeout_ms,
                                          .grace_period_ms = core->options->grace_period_ms};
+    srv_pool_start();
     daemon->has_mailbox = topo_mailbox_init(&core->mailbox, &core->uv, error);
     if (!daemon->has_mailbox || !srv_security_load(core, error) ||
         !(core->routes = srv_routes_new(error)) || !make_loops(daemon, error) ||

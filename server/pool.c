@@ -1,0 +1,29 @@
+#include "server/pool.h"
+
+#include <sys/resource.h>
+#include <uv.h>
+
+#define NICER_BY 10
+
+static void do_nothing(uv_work_t *work) {
+    (void)work;
+}
+
+/* On Linux a priority is a thread's own, and the threads that it starts inherit it. */
+static void start_from_nicer_thread(void *arg) {
+    (void)arg;
+    uv_loop_t loop;
+    uv_work_t work;
+    if (setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICER_BY) != 0 ||
+        uv_loop_init(&loop) != 0)
+        return;
+    uv_queue_work(&loop, &work, do_nothing, NULL);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+}
+
+void srv_pool_start(void) {
+    uv_thread_t thread;
+    if (uv_thread_create(&thread, start_from_nicer_thread, NULL) == 0)
+        uv_thread_join(&thread);
+}
