@@ -54,7 +54,7 @@ static bool check_expectations(const Topod__V1__Host *host, topo_error *error) {
            check_size("expect", bytes, MAX_EXPECTATION_BYTES, "bytes", error);
 }
 
-static bool check_host(const Topod__V1__Host *host, topo_error *error) {
+bool srv_intake_check_host(const Topod__V1__Host *host, topo_error *error) {
     if (!host)
         return topo_fail(error, TOPO_INVALID_ARGUMENT, "a stream's first message needs a host");
     if (!srv_intake_name("host.name", host->name, error))
@@ -79,7 +79,7 @@ static void *copy_known_fields(ProtobufCMessage *shallow, topo_error *error) {
 }
 
 Topod__V1__Host *srv_intake_host(const Topod__V1__JoinRequest *request, topo_error *error) {
-    if (!topo_job_name_check(request->job, error) || !check_host(request->host, error))
+    if (!topo_job_name_check(request->job, error) || !srv_intake_check_host(request->host, error))
         return NULL;
     Topod__V1__Host host = *request->host;
     Topod__V1__Host__Expectation expectations[MAX_EXPECTATIONS], *expect[MAX_EXPECTATIONS];

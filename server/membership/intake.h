@@ -11,6 +11,9 @@
 /* Checks a host's name, and names `field` if it will not do. */
 TOPO_MUST_USE bool srv_intake_name(const char *field, const char *name, topo_error *error);
 
+/* `host` may be NULL. */
+TOPO_MUST_USE bool srv_intake_check_host(const Topod__V1__Host *host, topo_error *error);
+
 /* Of a stream's first message. */
 TOPO_MUST_USE Topod__V1__Host *srv_intake_host(const Topod__V1__JoinRequest *request,
                                                topo_error *error);

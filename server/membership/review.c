@@ -186,7 +186,10 @@ static bool judge_claims(srv_roster *roster) {
         srv_claim *claim = TOPO_CONTAINER_OF(link, srv_claim, link);
         if (!claim->resolved)
             srv_claim_resolve(roster, claim);
-        claim->verdict = claim->fit ? SRV_CLAIM_NEW : SRV_CLAIM_UNFIT;
+        if (claim->record->revision <= roster->deleted_revision)
+            claim->verdict = SRV_CLAIM_SUPERSEDED;
+        else
+            claim->verdict = claim->fit ? SRV_CLAIM_NEW : SRV_CLAIM_UNFIT;
     }
     topo_map unseated = {0};
     bool ok = true;

@@ -5,6 +5,7 @@
 
 #include "server/membership/attempt.h"
 #include "server/membership/copy.h"
+#include "server/membership/intake.h"
 #include "server/membership/names.h"
 #include "server/membership/review.h"
 
@@ -139,6 +140,17 @@ void srv_roster_set_run(srv_roster *roster, const srv_run_record *run, uint64_t 
     roster->stale = true;
 }
 
+void srv_roster_clear(srv_roster *roster, uint64_t revision) {
+    roster->deleted_revision = revision;
+    TOPO_LIST_FOREACH (link, &roster->claims)
+        TOPO_CONTAINER_OF(link, srv_claim, link)->verdict = SRV_CLAIM_NEW;
+    for (uint32_t i = 0; roster->job && i < roster->job->devices.host_count; i++) {
+        srv_loss_free(roster->seats[i].loss);
+        roster->seats[i] = (srv_seat){0};
+    }
+    roster->stale = true;
+}
+
 void srv_roster_forgive(srv_roster *roster, uint64_t now_ms) {
     roster->forgiven_ms = now_ms;
     /* Where claims are known, those who are not among them are known to be missing. */
@@ -197,7 +209,8 @@ static bool index_claims(const srv_presence_record *record,
                          const srv_claim_record *by_slot[SRV_PART_SLOTS], topo_error *error) {
     for (size_t i = 0; i < record->n_claims; i++) {
         const srv_claim_record *claim = record->claims[i];
-        if (claim->slot >= SRV_PART_SLOTS || by_slot[claim->slot] || !claim->host || !claim->report)
+        if (claim->slot >= SRV_PART_SLOTS || by_slot[claim->slot] || !claim->report ||
+            !srv_intake_check_host(claim->host, NULL))
             return topo_fail(error, TOPO_DATA_LOSS, "claim %zu is malformed", i);
         by_slot[claim->slot] = claim;
     }

@@ -96,6 +96,7 @@ typedef struct {
     topo_list losses;
     topo_map barred; /* name -> srv_replacement */
     topo_arena job_arena;
+    uint64_t deleted_revision; /* claims from this revision or before are of a deleted job */
     bool digested;
     uint64_t layout_digest, assignment_digest;
 
@@ -125,6 +126,9 @@ TOPO_MUST_USE bool srv_roster_put(srv_roster *roster, const char *key, uint64_t 
                                   const srv_presence_record *record, topo_arena *arena,
                                   uint64_t now_ms, topo_error *error);
 void srv_roster_remove(srv_roster *roster, const char *key, uint64_t now_ms);
+
+/* The job was deleted after `revision`. Its claims and losses mean nothing to the next. */
+void srv_roster_clear(srv_roster *roster, uint64_t revision);
 
 /* Hosts could not have reached the daemon until now, so every grace period starts again. */
 void srv_roster_forgive(srv_roster *roster, uint64_t now_ms);

@@ -72,12 +72,15 @@ static bool enter(srv_session *session, topo_error *error) {
         srv_session_explain_offline(membership, error);
         return false;
     }
-    if (!srv_registry_revision(membership->core->registry, session->stream->job, 0, error))
+    const srv_revision *newest =
+        srv_registry_revision(membership->core->registry, session->stream->job, 0, error);
+    if (!newest)
         return false;
     srv_room *room = srv_room_open(membership, session->stream->job);
     if (!room || !srv_presence_add(&room->presence, session))
         return topo_fail(error, TOPO_UNAVAILABLE, "out of memory");
     session->room = room;
+    session->claim.revision = newest->number;
     session->claim.serial = ++membership->last_serial;
     /* A step back of the clock must not make a newer stream look older. */
     int64_t unix_ms = topo_unix_ms();

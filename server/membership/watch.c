@@ -5,11 +5,9 @@
 #include <stdlib.h>
 
 #include "rpc/encode.h"
-#include "server/registry.h"
 #include "server/search.h"
 
 #define TOKEN_SIZE 17
-#define ANNOUNCED_DELETED 2
 
 typedef struct srv_notice srv_notice;
 
@@ -22,8 +20,8 @@ typedef struct {
 struct srv_notice {
     atomic_size_t references;
     uint64_t revision; /* for a deleted job, the last that it had */
-    uint64_t digest;   /* 0 for a deleted job */
-    topo_buf bytes;
+    uint64_t digest;
+    topo_buf bytes; /* none for a deleted job */
     char job[SRV_JOB_NAME_MAX + 1];
     srv_delivery deliveries[];
 };
@@ -79,7 +77,7 @@ static void update(srv_watcher *watcher) {
     const srv_notice *notice = watcher->board->notice;
     if (!notice || notice->revision < watcher->least_revision)
         return;
-    if (!notice->digest) {
+    if (!notice->bytes.size) {
         topo_error error;
         topo_error_set(&error, TOPO_NOT_FOUND, "job %s was deleted", notice->job);
         rpc_call_fail(watcher->call, &error);
@@ -206,7 +204,7 @@ static bool post(srv_room *room, uint64_t revision, uint64_t digest,
     }
     unref(notice);
     if (ok)
-        room->announced = state ? digest : ANNOUNCED_DELETED;
+        room->announced = digest;
     return ok;
 }
 
@@ -217,7 +215,7 @@ bool srv_watch_announce(srv_room *room) {
     state.rank_count = room->roster.job->layout.rank_count;
     state.ready = room->roster.found.ready;
     state.run = room->roster.run->run;
-    /* It is the same on every replica, and odd, so neither 0 nor ANNOUNCED_DELETED. */
+    /* It is the same on every replica, and odd, so never 0. */
     uint64_t facts[] = {state.revision, room->roster.found.ready, state.run->state,
                         state.run->attempt};
     uint64_t digest =
@@ -230,8 +228,7 @@ bool srv_watch_announce(srv_room *room) {
     return post(room, state.revision, digest, &state);
 }
 
-bool srv_watch_announce_deleted(srv_room *room) {
-    const srv_job *job = srv_registry_find_name(room->membership->core->registry, room->name);
-    return !job || room->announced == ANNOUNCED_DELETED ||
-           post(room, job->head->last_revision, 0, NULL);
+bool srv_watch_announce_deleted(srv_room *room, uint64_t revision) {
+    /* Even, so unlike the digest of any state. */
+    return room->announced == 2 * revision || post(room, revision, 2 * revision, NULL);
 }

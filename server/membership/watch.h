@@ -17,8 +17,8 @@ extern const srv_handler srv_watch_handler;
 /* Tells the watchers of a room that is refreshed, if its state has changed. */
 TOPO_MUST_USE bool srv_watch_announce(srv_room *room);
 
-/* Tells them that the job is deleted, if that is news. */
-TOPO_MUST_USE bool srv_watch_announce_deleted(srv_room *room);
+/* Tells them that the job was deleted after `revision`, if that is news. */
+TOPO_MUST_USE bool srv_watch_announce_deleted(srv_room *room, uint64_t revision);
 
 /* Frees one loop's boards, once it has stopped. */
 void srv_watch_boards_fini(topo_map *boards);

@@ -108,6 +108,21 @@ TEST(hosts_that_are_lost_together_get_their_nearest_spares_in_one_revision) {
     stage_fini(&s);
 }
 
+TEST(the_hosts_of_a_deleted_job_are_neither_dealt_nor_lost_in_the_next) {
+    stage s;
+    stage_init(&s, 2, "a,b", 1);
+    srv_claim_record *seen = stage_join(&s, "a"), *in_flight = stage_claim(&s, "b", 1, NULL);
+    srv_roster_clear(&s.roster, s.revision);
+    stage_set(&s, stage_spec(&s, 1, NULL, 0), NULL);
+    stage_publish(&s, in_flight);
+    stage_decide(&s);
+    assert_string_equal(stage_devices(&s), "");
+    stage_set(&s, stage_spec(&s, 2, "a,b", 1), NULL);
+    stage_withdraw(&s, seen);
+    assert_true(topo_list_empty(&s.roster.losses));
+    stage_fini(&s);
+}
+
 TEST(a_malformed_record_changes_nothing) {
     stage s;
     stage_init(&s, 1, "a", 1);
@@ -149,6 +164,7 @@ int main(void) {
         cmocka_unit_test(a_grace_period_outlasts_a_revision_and_starts_again_when_forgiven),
         cmocka_unit_test(a_loss_is_not_held_against_a_host_at_a_later_launch),
         cmocka_unit_test(hosts_that_are_lost_together_get_their_nearest_spares_in_one_revision),
+        cmocka_unit_test(the_hosts_of_a_deleted_job_are_neither_dealt_nor_lost_in_the_next),
         cmocka_unit_test(a_malformed_record_changes_nothing),
         cmocka_unit_test(a_list_that_is_too_long_is_cut_to_one_that_is_still_true),
     };

@@ -1,0 +1,1 @@
+fuzz_targets += {'roster': {'sources': files('roster.c'), 'dependencies': roster_dep}}
