@@ -238,8 +238,11 @@ static void describe_refusals(Topod__V1__GetStatusResponse *status, const srv_ro
             srv_names_remove(latest, claim->record->host->name);
     }
     size_t count = 0;
-    TOPO_MAP_FOREACH (entry, latest)
-        names[count++] = ((const Topod__V1__Refusal *)entry->value)->host;
+    TOPO_MAP_FOREACH (entry, latest) {
+        const Topod__V1__Refusal *refusal = entry->value;
+        if (!refusal->second_claimant || srv_names_get(&roster->barred, refusal->host))
+            names[count++] = refusal->host;
+    }
     status->refused = set_of_names(names, count, arena);
 }
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "rpc/encode.h"
 #include "server/membership/copy.h"
+#include "server/membership/names.h"
 #include "server/membership/room.h"
 #include "server/membership/session.h"
 #include "topology/hostname.h"
@@ -97,10 +98,18 @@ void srv_presence_remove(srv_presence *presence, srv_session *session) {
     srv_presence_mark(presence, session->page);
 }
 
-void srv_presence_refuse(srv_presence *presence, const char *host, const char *reason) {
+static void remove_refusal(srv_presence *presence, size_t index) {
+    Topod__V1__Refusal **list = presence->refusals;
+    srv_copy_free(list[index]);
+    memmove(&list[index], &list[index + 1], (--presence->refusal_count - index) * sizeof *list);
+}
+
+void srv_presence_refuse(srv_presence *presence, const char *host, const char *reason,
+                         bool second_claimant) {
     Topod__V1__Refusal refusal = TOPOD__V1__REFUSAL__INIT;
     refusal.host = (char *)host;
     refusal.reason = (char *)reason;
+    refusal.second_claimant = second_claimant;
     refusal.unix_ms = topo_unix_ms();
     Topod__V1__Refusal *copy = srv_copy_new(&refusal.base), **list = presence->refusals;
     if (!copy)
@@ -110,13 +119,35 @@ void srv_presence_refuse(srv_presence *presence, const char *host, const char *r
         old++;
     if (old == SRV_MAX_REFUSALS)
         old = 0;
-    if (old < presence->refusal_count) {
-        srv_copy_free(list[old]);
-        memmove(&list[old], &list[old + 1], (--presence->refusal_count - old) * sizeof *list);
-    }
+    if (old < presence->refusal_count)
+        remove_refusal(presence, old);
     list[presence->refusal_count++] = copy;
     srv_room_forget_status(presence->room);
     srv_presence_mark(presence, 0);
+}
+
+void srv_presence_forget_admitted(srv_presence *presence) {
+    topo_arena arena = {0};
+    topo_map refused = {0};
+    bool ok = presence->refusal_count > 0;
+    for (size_t i = 0; ok && i < presence->refusal_count; i++)
+        ok = srv_names_put(&refused, presence->refusals[i]->host, presence->refusals[i], &arena);
+    const topo_list *claims = &presence->room->roster.claims;
+    for (const topo_list *link = claims->next; ok && link != claims; link = link->next) {
+        const srv_claim *claim = TOPO_CONTAINER_OF(link, srv_claim, link);
+        const Topod__V1__Refusal *refusal = srv_names_get(&refused, claim->record->host->name);
+        if (refusal && claim->verdict == SRV_CLAIM_STANDS &&
+            claim->record->join_unix_ms >= refusal->unix_ms)
+            srv_names_remove(&refused, refusal->host);
+    }
+    for (size_t i = presence->refusal_count; ok && i--;) {
+        if (!srv_names_get(&refused, presence->refusals[i]->host)) {
+            remove_refusal(presence, i);
+            srv_presence_mark(presence, 0);
+        }
+    }
+    topo_map_fini(&refused);
+    topo_arena_fini(&arena);
 }
 
 void srv_presence_forget_refusals(srv_presence *presence) {

@@ -50,8 +50,12 @@ void srv_presence_mark(srv_presence *presence, size_t page);
 void srv_presence_mark_all(srv_presence *presence);
 
 /* Remembers a refusal, if there is memory for it. */
-void srv_presence_refuse(srv_presence *presence, const char *host, const char *reason);
+void srv_presence_refuse(srv_presence *presence, const char *host, const char *reason,
+                         bool second_claimant);
 void srv_presence_forget_refusals(srv_presence *presence);
+
+/* Forgets the refusals of hosts that have been admitted since, by any replica. */
+void srv_presence_forget_admitted(srv_presence *presence);
 
 /* When to call srv_presence_publish, or SRV_NEVER. */
 uint64_t srv_presence_due_ms(const srv_presence *presence);

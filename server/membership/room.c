@@ -197,6 +197,7 @@ static void take_turn(srv_room *room, uint64_t now_ms) {
         return;
     }
     log_losses(room);
+    srv_presence_forget_admitted(&room->presence);
     srv_decide(room, now_ms);
     srv_sessions_answer(room, now_ms);
     if (!srv_watch_announce(room))

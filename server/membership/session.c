@@ -263,7 +263,9 @@ static bool tell(srv_round *round, srv_session *session, const srv_claim *claim)
     srv_roster *roster = &round->room->roster;
     const Topod__V1__Run *run = roster->run->run;
     srv_order order = srv_run_order(roster, claim);
-    if (order.step == SRV_STEP(UNSPECIFIED))
+    /* The run or the deal that is on its way to the store will say more. */
+    if (order.step == SRV_STEP(UNSPECIFIED) ||
+        (round->room->deciding && !srv_roster_assigned(roster)))
         return true;
     bool running = order.step == SRV_STEP(RUN);
     uint64_t revision = running ? run->revision : round->room->snapshot->number;
@@ -295,7 +297,8 @@ static void refuse(srv_session *session, const srv_claim *claim) {
     if (claim->verdict != SRV_CLAIM_SUPERSEDED) {
         const srv_stream *stream = session->stream;
         srv_audit(&(srv_audit_event){"join", stream->job, stream->caller, stream->peer}, &error);
-        srv_presence_refuse(&session->room->presence, session->claim.host->name, error.message);
+        srv_presence_refuse(&session->room->presence, session->claim.host->name, error.message,
+                            claim->verdict == SRV_CLAIM_TAKEN);
     }
     end(session, &error);
 }

@@ -119,8 +119,8 @@ def test_a_differing_fingerprint_is_refused_until_no_host_is_present(client):
 
     first.leave()
     wait_for_status(client, "job", present="")
-    join(client, "job", "b", fingerprint="batch=16")
-    assert client.call("GetStatus", job="job").refused.names == "c"
+    join(client, "job", "b", fingerprint="batch=16").leave()
+    wait_for_status(client, "job", present="", refused="c")
 
 
 @pytest.mark.parametrize(
@@ -157,6 +157,8 @@ def test_a_second_claimant_is_refused_and_the_first_undisturbed(daemon, client):
     status = client.call("GetStatus", job="job")
     assert (status.readiness.ready, status.refused.count, len(status.refusals)) == (True, 0, 1)
     assert (first.ended, len(first.replies)) == (False, 1)
+    first.leave()
+    assert wait_for_status(client, "job", missing="a").refused.count == 0
 
 
 def test_a_process_supersedes_its_old_stream_whose_close_evicts_nobody(daemon, client):
