@@ -18,6 +18,13 @@ static size_t group_at(const topo_device_tables *tables, const uint32_t *firsts,
     return (size_t)(TOPO_LAST_AT_MOST(firsts, tables->group_count, number) - firsts);
 }
 
+const char *topo_devices_host_spelling(const topo_devices *devices, uint32_t host,
+                                       const char *device_name) {
+    const topo_device_tables *tables = devices->tables;
+    return tables->listed ? tables->listed[tables->by_host[tables->host_starts[host]]]
+                          : device_name;
+}
+
 static size_t host_name(const topo_devices *devices, uint32_t host, char *name) {
     const topo_device_tables *tables = devices->tables;
     if (!tables->listed) {
@@ -25,7 +32,7 @@ static size_t host_name(const topo_devices *devices, uint32_t host, char *name) 
         return topo_hostlist_name(&tables->groups[group].list, host - tables->first_hosts[group],
                                   name);
     }
-    const char *first = tables->listed[tables->by_host[tables->host_starts[host]]];
+    const char *first = topo_devices_host_spelling(devices, host, "");
     size_t length = topo_device_host_length(first);
     *(char *)mempcpy(name, first, length) = '\0';
     return length;

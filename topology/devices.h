@@ -74,3 +74,8 @@ uint32_t topo_devices_at(const topo_devices *devices, topo_seat seat);
 
 /* A host's rank_count, without the cost of its name. */
 uint32_t topo_devices_ranks_on(const topo_devices *devices, uint32_t host);
+
+/* Given the name of one of a host's devices, returns one that starts with the host's own name.
+ * Listed devices may differ in its letter case, and then the first of them counts. */
+const char *topo_devices_host_spelling(const topo_devices *devices, uint32_t host,
+                                       const char *device_name);

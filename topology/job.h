@@ -22,8 +22,10 @@ typedef struct {
     topo_devices devices;
     topo_model model;
     topo_names *names;
-    uint32_t *local_replicas; /* for each host with ranks, its data_parallel_size_local */
-    char **warnings;          /* at most TOPO_MAX_WARNINGS, a line each */
+    /* The data_parallel_size_local of the first host; and of each with ranks, if they differ. */
+    uint32_t first_local_replicas;
+    const uint32_t *local_replicas;
+    char **warnings; /* at most TOPO_MAX_WARNINGS, a line each */
     size_t warning_count;
     Topod__V1__Axis **axes;   /* layout.axis_count of them, as Job.axes has them */
     Topod__V1__Group *groups; /* for each axis, what all of its groups have in common */

@@ -16,19 +16,6 @@ size_t topo_write_decimal(char *out, uint64_t number, size_t width) {
     return length;
 }
 
-size_t topo_count_below(const void *records, size_t count, size_t size, uint32_t key) {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        const uint32_t *field = (const void *)((const char *)records + middle * size);
-        if (*field < key)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
 int topo_compare_u32(const void *a, const void *b) {
     uint32_t x = *(const uint32_t *)a, y = *(const uint32_t *)b;
     return (x > y) - (x < y);

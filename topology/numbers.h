@@ -28,7 +28,19 @@ size_t topo_decimal_length(uint64_t number, size_t width);
 
 /* How many of `count` records, `size` bytes each, start with a uint32_t below `key`. The records
  * ascend by that first field. */
-size_t topo_count_below(const void *records, size_t count, size_t size, uint32_t key);
+static inline size_t topo_count_below(const void *records, size_t count, size_t size,
+                                      uint32_t key) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        const uint32_t *field = (const void *)((const char *)records + middle * size);
+        if (*field < key)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
 
 /* The last record of `array` whose first field is at most `key`. There is one. */
 #define TOPO_LAST_AT_MOST(array, count, key)                                                       \

@@ -48,21 +48,23 @@ static bool list_held(const topo_query *query, const topo_partition *partition, 
 }
 
 static bool fill_place(const topo_query *query, Topod__V1__GetRankResponse *reply) {
-    const topo_devices *devices = &query->job->devices;
+    const topo_job *job = query->job;
+    const topo_devices *devices = &job->devices;
     if (!devices->named)
         return true;
     reply->device = topo_query_device_name(query, devices, reply->rank);
     if (!reply->device || !devices->host_count)
         return reply->device;
     topo_seat seat = topo_devices_seat(devices, reply->rank);
-    topo_host host;
-    topo_devices_host(devices, seat.host, &host);
-    reply->host = topo_query_allocated(query, topo_arena_strdup(query->arena, host.name));
+    const char *host = topo_devices_host_spelling(devices, seat.host, reply->device);
+    reply->host =
+        topo_query_allocated(query, topo_arena_copy(query->arena, host, strcspn(host, "/")));
     reply->local_rank = seat.local;
-    reply->local_rank_count = host.rank_count;
+    reply->local_rank_count = topo_devices_ranks_on(devices, seat.host);
     reply->node_rank = seat.host;
     reply->node_count = devices->node_count;
-    reply->parallelism->data_parallel_size_local = query->job->local_replicas[seat.host];
+    reply->parallelism->data_parallel_size_local =
+        job->local_replicas ? job->local_replicas[seat.host] : job->first_local_replicas;
     return reply->host;
 }
 

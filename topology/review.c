@@ -22,14 +22,13 @@ TOPO_PRINTF(2, 3) static bool warn(topo_job *job, const char *format, ...) {
     return copy;
 }
 
-/* Sets counts[host] to the number of different indexes on `span` among the host's ranks. */
+/* Adds to counts[host] the number of different indexes on `span` among the host's ranks. */
 static bool count_indexes(const topo_devices *devices, const topo_span *span, uint32_t *counts) {
     uint32_t *seen_on = calloc(span->size, sizeof *seen_on); /* the last host, plus 1 */
     if (!seen_on)
         return false;
     for (topo_seat seat = {0}; seat.host < devices->node_count; seat.host++) {
         uint32_t ranks = topo_devices_ranks_on(devices, seat.host);
-        counts[seat.host] = 0;
         for (seat.local = 0; seat.local < ranks; seat.local++) {
             uint32_t index = topo_span_index(span, topo_devices_at(devices, seat));
             counts[seat.host] += seen_on[index] != seat.host + 1;
@@ -38,6 +37,26 @@ static bool count_indexes(const topo_devices *devices, const topo_span *span, ui
     }
     free(seen_on);
     return true;
+}
+
+/* Usually all hosts have the same count, and then a query is spared a look into a large table. */
+static bool review_replicas(topo_job *job) {
+    uint32_t hosts = job->devices.node_count, same = 0;
+    if (!hosts)
+        return true;
+    uint32_t *counts = calloc(hosts, sizeof *counts);
+    bool good = counts && count_indexes(&job->devices, &job->layout.kinds[TOPO_KIND_DATA], counts);
+    if (good) {
+        job->first_local_replicas = counts[0];
+        while (same < hosts && counts[same] == counts[0])
+            same++;
+    }
+    if (good && same < hosts) {
+        job->local_replicas = topo_arena_copy(&job->arena, counts, hosts * sizeof *counts);
+        good = job->local_replicas;
+    }
+    free(counts);
+    return good;
 }
 
 static bool warn_of_group(topo_job *job, uint32_t first, uint32_t stray) {
@@ -99,8 +118,6 @@ static bool review_model(topo_job *job) {
 
 bool topo_job_review(topo_job *job) {
     job->warnings = TOPO_ARENA_NEW(&job->arena, char *, TOPO_MAX_WARNINGS);
-    job->local_replicas = TOPO_ARENA_NEW(&job->arena, uint32_t, job->devices.node_count);
-    return job->warnings && job->local_replicas &&
-           count_indexes(&job->devices, &job->layout.kinds[TOPO_KIND_DATA], job->local_replicas) &&
-           review_tensor_groups(job) && review_megatron(job) && review_model(job);
+    return job->warnings && review_replicas(job) && review_tensor_groups(job) &&
+           review_megatron(job) && review_model(job);
 }

@@ -62,7 +62,9 @@ def test_a_worker_learns_its_place_in_the_vllm_layout(client):
     assert (list(reply.layers), list(reply.experts)) == ([3, 4], [4])
     sizes = reply.parallelism
     assert (sizes.data_parallel_rank, sizes.data_parallel_size_local, sizes.world_size) == (1, 2, 4)
-    assert (rank(client, 11).local_rank_count, reply.node_count) == (2, 3)
+    last = rank(client, 11)
+    assert (last.local_rank_count, last.node_count) == (2, 3)
+    assert last.parallelism.data_parallel_size_local == 1
 
 
 @pytest.mark.parametrize(
@@ -300,6 +302,7 @@ def test_a_million_ranks_take_little_memory_and_list_up_to_4_mib(daemon, client)
     assert SANITIZE or daemon.memory_kib("VmHWM") < 32 * 1024
     reply = rank(client, "gpu131072/7")
     assert (reply.rank, reply.node_rank, reply.groups[0].index) == (2**20 - 1, 131071, 131071)
+    assert reply.parallelism.data_parallel_size_local == 1
     with refused("RESOURCE_EXHAUSTED", "4 MiB"):
         groups(client, axes=["pp"])
     assert SANITIZE or daemon.memory_kib("VmHWM") < 32 * 1024
@@ -323,6 +326,16 @@ def test_a_reshard_names_each_boxs_source_and_a_dry_run_its_sums(client):
     first = plan.transfers[0]
     assert (first.tensor, first.source_device, first.bytes) == ("embed", "a/0", 80)
     assert (list(first.source_offset), list(first.box.local_offset)) == ([5, 0], [0, 0])
+
+
+def test_a_device_keeps_its_shards_by_name_not_by_rank(client):
+    client.apply(job_spec(dp=2, hosts="a,b", model=MODEL))
+    client.apply(job_spec(dp=2, hosts="c,A", model=MODEL))
+    rows = client.call("PlanReshard", job="job", from_revision=1).ranks
+    assert [(row.from_rank, row.moved_bytes, row.kept_bytes) for row in rows] == [
+        (-1, 416, 0),
+        (0, 0, 416),
+    ]
 
 
 def test_a_reshard_never_reads_from_a_host_that_was_replaced_since(client):
