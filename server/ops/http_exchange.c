@@ -93,6 +93,12 @@ static void exchange_free(exchange *done) {
     free(done);
 }
 
+static bool render(srv_http_request *request) {
+    if (!request->route->render(request))
+        return false;
+    return !(request->body.failed || request->arena.failed) || topo_fail_memory(&request->error);
+}
+
 /* Renders the reply if all is `ok` so far, queues it or the error, and frees the exchange. */
 static enum MHD_Result finish(exchange *done, bool ok) {
     srv_http_request *request = &done->request;
@@ -100,8 +106,7 @@ static enum MHD_Result finish(exchange *done, bool ok) {
     if (ok && request->redirect) {
         result = respond_in_words(done->connection, MHD_HTTP_TEMPORARY_REDIRECT, "use HTTPS",
                                   "Location", request->redirect);
-    } else if (ok && request->route->render(request) &&
-               (!request->body.failed || topo_fail_memory(&request->error))) {
+    } else if (ok && render(request)) {
         result = respond(done->connection, MHD_HTTP_OK, request->route->content_type,
                          &request->body, NULL, NULL);
     } else {

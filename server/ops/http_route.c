@@ -1,5 +1,6 @@
 #include "server/ops/http_route.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
 
@@ -59,10 +60,10 @@ static bool parse_host(const srv_http_arrival *arrival, rpc_address *host) {
  * may have passed it on, and a foreign site can point a name of its own at 127.0.0.1. */
 static bool is_local(const srv_http_arrival *arrival) {
     rpc_address host;
-    rpc_endpoint numeric;
+    struct in_addr v4;
     return rpc_endpoint_is_loopback(arrival->peer) && parse_host(arrival, &host) &&
-           (strcasecmp(host.host, "localhost") == 0 ||
-            (rpc_address_is_numeric(&host, &numeric) && rpc_endpoint_is_loopback(&numeric)));
+           (strcasecmp(host.host, "localhost") == 0 || strcmp(host.host, "::1") == 0 ||
+            (inet_pton(AF_INET, host.host, &v4) == 1 && ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET));
 }
 
 /* Without an access file, a client certificate is the only check, and plain text would skip it. */

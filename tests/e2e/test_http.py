@@ -1,10 +1,13 @@
 """Probes, metrics and the page's data, over HTTP and HTTPS."""
 
 import contextlib
+import itertools
+import mmap
 import os
 import signal
 import socket
 import ssl
+import struct
 import subprocess
 import time
 
@@ -12,7 +15,7 @@ import pytest
 
 from harness import web
 from harness.hosts import join
-from harness.paths import tool
+from harness.paths import BUILD, tool
 from harness.waiting import PATIENCE, eventually
 from harness.wire import job_spec, refused
 
@@ -189,6 +192,29 @@ def test_it_stops_cleanly_with_requests_under_way(daemon):
             requests = b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n" * 100
             stack.enter_context(raw_connection(daemon)).sendall(requests)
         daemon.stop()
+
+
+@pytest.mark.parametrize("path", ["", "/job", "/job/map", "/job/ranks/1/shards"])
+def test_a_reply_is_whole_or_refused_whichever_allocation_fails(start_daemon, tmp_path, path):
+    (tmp_path / "count").write_bytes(bytes(8))
+    with open(tmp_path / "count", "r+b") as file:
+        countdown = mmap.mmap(file.fileno(), 8)
+    program = BUILD / "tests/starve/topod-starved"
+    daemon = start_daemon(*web.HTTP, program=program, env={"STARVE_FILE": tmp_path / "count"})
+    model = {"layers": 50, "tensors": [{"name": "{layer}.w", "shape": [4]}]}
+    daemon.connect().apply(job_spec(dp=50, hosts="gpu[1-50]", model=model))
+    whole = web.get(daemon, f"/api/jobs{path}").json()
+
+    for nth in itertools.count(1):
+        struct.pack_into("q", countdown, 0, nth)
+        with contextlib.suppress(ConnectionError):
+            reply = web.get(daemon, f"/api/jobs{path}")
+            assert reply.status == 503 or reply.json() == whole
+        if struct.unpack_from("q", countdown)[0] > 0:
+            break
+    countdown[:] = bytes(8)
+    assert nth > 5
+    assert web.get(daemon, f"/api/jobs{path}").json() == whole
 
 
 def test_without_an_access_file_another_sites_name_is_shown_no_job(daemon, client):
