@@ -37,9 +37,7 @@ uint32_t topo_cut_owner(const topo_cut *cut, uint64_t length, uint64_t position,
         *copies = cut->parts / (uint32_t)units;
         return (uint32_t)unit * *copies;
     }
-    if (!cut->balanced)
-        return (uint32_t)(unit / (each + (spare > 0)));
-    if (!each || unit < spare * (each + 1))
+    if (!each || (cut->balanced ? unit < spare * (each + 1) : spare > 0))
         return (uint32_t)(unit / (each + 1));
     return (uint32_t)((unit - spare) / each);
 }

@@ -9,7 +9,7 @@ void specs_reset(uint64_t seed) {
 }
 
 uint32_t below(uint32_t bound) {
-    return (uint32_t)test_random(&random_state, bound);
+    return bound > 1 ? (uint32_t)test_random(&random_state, bound) : 0;
 }
 
 void *new_message(const ProtobufCMessageDescriptor *type) {

@@ -95,7 +95,7 @@ TEST(groups_partition_the_ranks_and_all_their_forms_agree) {
         specs_reset(seed);
         topo_job *job = compile(random_layout(MAX_RANKS));
         topo_query query = query_of(job);
-        uint32_t picked[3];
+        uint32_t picked[3] = {0};
         Request *request = random_request(job, picked);
         Reply reply;
         if (topo_query_groups(&query, request, &reply)) {

@@ -97,7 +97,7 @@ static Plan ask_plan(const topo_job *from, const topo_job *to, Topod__V1__Worker
     Topod__V1__PlanReshardRequest *request = NEW(plan_reshard_request);
     request->worker = worker;
     request->page_size = below(2) * (1 + below(9));
-    Plan all, page;
+    Plan all = TOPOD__V1__PLAN_RESHARD_RESPONSE__INIT, page;
     do {
         assert_true(topo_query_reshard(&query, &(topo_reshard_origin){from}, request, &page));
         if (!*request->page_token) {

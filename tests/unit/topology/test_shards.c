@@ -178,7 +178,7 @@ TEST(a_tensor_is_accepted_and_cut_just_as_brute_force_does) {
         topo_job *bare = compile(spec);
         TensorSpec *tensor = random_tensor(spec, "w", bare);
         tensor->stage = 0;
-        buffer dims[3];
+        buffer dims[3] = {0};
         bool allowed = axes_fit(bare, tensor);
         size_t holders = 0;
         for (uint32_t rank = 0; allowed && rank < bare->layout.rank_count; rank++) {
@@ -257,7 +257,7 @@ static void check_instance(const topo_job *job, const TensorSpec *tensor, uint32
         assert_true(holders < all.n_shards && next[rank].n_shards--);
         assert_int_equal(all.shards[holders++]->rank, rank);
         const Shard *shard = *next[rank].shards++;
-        buffer dims[3];
+        buffer dims[3] = {0};
         assert_string_equal(shard->tensor, name);
         assert_true(brute_force(job, tensor, rank, dims));
         check_shard(shard, dims);
