@@ -1,5 +1,7 @@
 #include "client/cli/models/huggingface/cuts.h"
 
+#include <assert.h>
+
 #define VLLM_VOCABULARY_PADDING 64
 #define MEGATRON_VOCABULARY_PADDING 128
 
@@ -56,6 +58,7 @@ static uint64_t least_common_multiple(uint64_t a, uint64_t b) {
 /* Allows only the cuts that also fall between blocks. */
 static extent between_blocks(extent e, uint64_t block) {
     uint64_t granule = least_common_multiple(TOPO_MAX(e.granule, 1), block);
+    assert(granule > 0);
     for (size_t i = 0; i < TOPO_COUNT(e.pieces); i++)
         if (e.pieces[i] % granule != 0)
             return (extent){{length_of(&e)}, e.axis, length_of(&e)}; /* there is no such cut */

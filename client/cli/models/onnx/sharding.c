@@ -80,7 +80,7 @@ static const int64_t *holders_of(const Onnx__ShardingSpecProto *sharding, size_t
                                  size_t *count) {
     const Onnx__IntIntListEntryProto wanted = {.key = sharding->device[index]}, *key = &wanted;
     Onnx__IntIntListEntryProto **group = NULL;
-    if (sharding->n_index_to_device_group_map)
+    if (sharding->index_to_device_group_map)
         group = bsearch(&key, sharding->index_to_device_group_map,
                         sharding->n_index_to_device_group_map, sizeof key, by_key);
     *count = group ? (*group)->n_value : 1;
