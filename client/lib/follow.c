@@ -183,7 +183,9 @@ static void run_stream(client_follower *follower, client_retry *retry, topo_erro
 static bool is_final(const client_follower *follower, const topo_error *error) {
     if (follower->stream.link->cancelled || (follower->answered && follower->options.once))
         return true;
-    if (error->code == TOPO_UNAVAILABLE || error->code == TOPO_ABORTED)
+    /* No refusal has these codes. The last two are a daemon, or a proxy, in passing difficulty. */
+    if (error->code == TOPO_UNAVAILABLE || error->code == TOPO_ABORTED ||
+        error->code == TOPO_RESOURCE_EXHAUSTED || error->code == TOPO_INTERNAL)
         return false;
     if (error->code == TOPO_NOT_FOUND && !follower->answered)
         return topo_monotonic_ms() >= follower->job_deadline_ms;

@@ -753,6 +753,7 @@ typedef struct {
     const char *host;
     const char *reason;
     int64_t unix_ms;
+    bool second_claimant; /* another process was present as the host, which is not refused */
 } topod_refusal;
 
 typedef struct {

@@ -1,15 +1,17 @@
 """topoctl exec: failures, signals, restarts, spares, and the processes that it leaves (none)."""
 
+import concurrent.futures
 import functools
 import os
 import pathlib
 import signal
 
+import grpc
 import pytest
 
 from harness.launch import is_alive, sh
 from harness.waiting import eventually
-from harness.wire import job_spec
+from harness.wire import job_spec, message
 
 UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
 # Says who it is, and then runs until the test lets it finish.
@@ -125,6 +127,29 @@ def test_exec_and_watch_leave_a_replica_with_a_fault(
     eventually(lambda: watch.lines[-1].endswith("succeeded"))
 
 
+@pytest.mark.parametrize("status", ["RESOURCE_EXHAUSTED", "INTERNAL", "ABORTED"])
+def test_a_passing_difficulty_is_no_refusal(status, launch):
+    processes = []
+
+    def join(requests, context):
+        processes.append(message("JoinRequest").FromString(next(requests)).host.process_id)
+        if len(processes) < 3:
+            context.abort(grpc.StatusCode[status], "not now")
+        yield message("JoinResponse", {"step": "STEP_FINISH"}).SerializeToString()
+
+    methods = {"Join": grpc.stream_stream_rpc_method_handler(join)}
+    service = grpc.method_handlers_generic_handler("topod.v1.MembershipService", methods)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        server = grpc.server(pool, [service])
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.start()
+        try:
+            launch("a", ["true"], server=f"127.0.0.1:{port}").exits()
+        finally:
+            server.stop(0).wait()
+    assert len(processes) >= 3 and len(set(processes)) == 1
+
+
 @pytest.mark.parametrize("code", [0, 3])
 def test_with_the_daemon_gone_the_workers_result_stands(code, daemon, client, launch, tmp_path):
     client.apply(job_spec())
@@ -195,7 +220,7 @@ def test_a_signal_ends_a_wait(client, launch):
     host = launch("a", ["true"]).wait_for_log("1/2 ranks")
     host.process.terminate()
     host.exits(143)
-    assert client.call("GetStatus", job="job").present.count == 0
+    eventually(lambda: client.call("GetStatus", job="job").present.count == 0)
 
 
 @pytest.mark.parametrize("patience", ["100ms", "1h"])

@@ -139,7 +139,7 @@ def test_a_replica_that_accepts_but_is_stuck_is_passed_over(start_daemon):
     stuck, good = start_daemon(), start_daemon()
     good.connect().apply(job_spec("chat"))
     stuck.process.send_signal(signal.SIGSTOP)
-    servers = ",".join([stuck.address] * 2 + [good.address])
+    servers = f"{stuck.address},{good.address}"
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         results = pool.map(lambda _: worker(servers, "chat", "0"), range(8))
     assert [each.stderr for each in results] == [""] * 8

@@ -3,10 +3,13 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "client/cli/print.h"
 
 #define LOG_INTERVAL_MS 1000
+/* A wait that is shorter than this is not worth a line of the log. */
+#define LOG_DELAY_MS 100
 
 static void erase(cli_board *board) {
     if (!*board->shown || !cli_is_terminal(stderr))
@@ -39,6 +42,8 @@ void cli_board_say(cli_board *board, const char *format, ...) {
 }
 
 void cli_board_set(cli_board *board, const char *format, ...) {
+    if (!*board->wanted)
+        board->quiet_until_ms = topo_monotonic_ms() + LOG_DELAY_MS;
     va_list args;
     va_start(args, format);
     vsnprintf(board->wanted, sizeof board->wanted, format, args);

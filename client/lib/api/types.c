@@ -294,8 +294,8 @@ static const api_type api_host_set = {TYPE(&topod__v1__host_set__descriptor, VAL
 #undef T
 
 #define T topod_refusal
-static const api_type api_refusal = {
-    TYPE(&topod__v1__refusal__descriptor, VALUE(host), VALUE(reason), VALUE(unix_ms))};
+static const api_type api_refusal = {TYPE(&topod__v1__refusal__descriptor, VALUE(host),
+                                          VALUE(reason), VALUE(unix_ms), VALUE(second_claimant))};
 #undef T
 
 #define T topod_status
