@@ -112,7 +112,7 @@ def test_a_config_alone_gives_the_model_of_its_checkpoint(tmp_path, architecture
 
 
 def test_heads_that_do_not_divide_are_refused_with_the_sizes_that_work(model):
-    text = refusal(*model(QWEN_7B), "--tp", 8, words=["q_proj", "28", "tp 1, 2 or 4"])
+    text = refusal(*model(QWEN_7B), "--tp", 8, words=["q_proj", "28 heads of 128", "tp 1, 2 or 4"])
     assert not re.search(r"\b(7|14)\b", text.splitlines()[-1])
     for tp in 7, 14:
         refusal(*model(QWEN_7B), "--tp", tp, words=["k_proj"])
