@@ -49,6 +49,7 @@ bool srv_loop_init(srv_loop *loop, srv_core *core, size_t index, bool health_onl
                        .health_only = health_only,
                        .meter = srv_metrics_meter(core->metrics, index + 1)};
     topo_list_init(&loop->health_watches);
+    topo_list_init(&loop->costly_queries);
     int status = uv_loop_init(&loop->uv);
     if (status != 0)
         return topo_fail(error, TOPO_RESOURCE_EXHAUSTED, "cannot make an event loop: %s",

@@ -22,6 +22,7 @@ struct srv_loop {
     topo_map views;   /* job name -> srv_view */
     topo_map waiting; /* job name -> the calls that wait for it */
     topo_list health_watches;
+    topo_list costly_queries; /* the first is in the pool */
     uv_timer_t beat;
     uv_thread_t thread;
     bool running;

@@ -1,9 +1,12 @@
 #include "server/pool.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <uv.h>
 
 #define NICER_BY 10
+#define SHARED_THREADS 4
 
 static void do_nothing(uv_work_t *work) {
     (void)work;
@@ -22,7 +25,10 @@ static void start_from_nicer_thread(void *arg) {
     uv_loop_close(&loop);
 }
 
-void srv_pool_start(void) {
+void srv_pool_start(size_t loop_count) {
+    char size[24];
+    snprintf(size, sizeof size, "%zu", loop_count + SHARED_THREADS);
+    setenv("UV_THREADPOOL_SIZE", size, 0);
     uv_thread_t thread;
     if (uv_thread_create(&thread, start_from_nicer_thread, NULL) == 0)
         uv_thread_join(&thread);

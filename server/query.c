@@ -17,6 +17,8 @@ typedef struct {
  * first. */
 struct slow_query {
     uv_work_t work;
+    srv_loop *loop;
+    topo_list turn;     /* in the loop's costly_queries, if it is one */
     query_state *state; /* NULL once the call is done */
     const srv_method *method;
     srv_found found;
@@ -47,6 +49,27 @@ static void answer_in_pool(uv_work_t *work) {
     topo_arena_fini(&arena);
 }
 
+static void on_slow_answer(uv_work_t *work, int status);
+
+static void start(slow_query *self) {
+    uv_queue_work(&self->loop->uv, &self->work, answer_in_pool, on_slow_answer);
+}
+
+static bool awaits_its_turn(const slow_query *self) {
+    return !topo_list_empty(&self->turn) && self->loop->costly_queries.next != &self->turn;
+}
+
+static void slow_query_free(slow_query *self) {
+    topo_list *queue = &self->loop->costly_queries;
+    bool had_the_turn = queue->next == &self->turn;
+    topo_list_remove(&self->turn);
+    if (had_the_turn && !topo_list_empty(queue))
+        start(TOPO_CONTAINER_OF(queue->next, slow_query, turn));
+    srv_found_unref(&self->found);
+    topo_buf_fini(&self->bytes);
+    free(self);
+}
+
 static void on_slow_answer(uv_work_t *work, int status) {
     (void)status; /* it is cancelled only once its call has ended */
     slow_query *self = TOPO_CONTAINER_OF(work, slow_query, work);
@@ -58,12 +81,12 @@ static void on_slow_answer(uv_work_t *work, int status) {
         else if (rpc_call_send_buf(call->rpc, &self->bytes))
             rpc_call_finish(call->rpc, TOPO_OK, NULL);
     }
-    srv_found_unref(&self->found);
-    topo_buf_fini(&self->bytes);
-    free(self);
+    slow_query_free(self);
 }
 
-static bool answer_slowly(query_state *state, const srv_found *found, topo_error *error) {
+/* A loop's `costly` queries take turns, so that they never fill the pool. */
+static bool answer_slowly(query_state *state, const srv_found *found, bool costly,
+                          topo_error *error) {
     slow_query *self = calloc(1, sizeof *self);
     if (!self)
         return topo_fail_memory(error);
@@ -78,7 +101,12 @@ static bool answer_slowly(query_state *state, const srv_found *found, topo_error
     srv_found_ref(found);
     state->slow = self;
     rpc_call_expect_large_reply(state->call->rpc);
-    uv_queue_work(&state->call->loop->uv, &self->work, answer_in_pool, on_slow_answer);
+    self->loop = state->call->loop;
+    topo_list_init(&self->turn);
+    if (costly)
+        topo_list_append(&self->loop->costly_queries, &self->turn);
+    if (!awaits_its_turn(self))
+        start(self);
     return true;
 }
 
@@ -91,7 +119,7 @@ static void on_found(srv_call *call, const srv_target *target, const srv_found *
     if (reply) {
         rpc_call_reply(call->rpc, reply);
     } else if (target->slow || query.slow) {
-        if (!answer_slowly(state, found, &error))
+        if (!answer_slowly(state, found, target->slow, &error))
             rpc_call_fail(call->rpc, &error);
     } else if (query.needs_hosts && target->wait && !target->revision) {
         srv_find_later(call, target, found->snapshot->number, on_found);
@@ -116,10 +144,13 @@ static void on_message(srv_call *call, ProtobufCMessage *request) {
 static void on_done(srv_call *call, topo_code code) {
     (void)code;
     query_state *state = call->user;
-    if (state && state->slow) {
-        state->slow->state = NULL;
+    if (!state || !state->slow)
+        return;
+    state->slow->state = NULL;
+    if (awaits_its_turn(state->slow))
+        slow_query_free(state->slow);
+    else
         uv_cancel((uv_req_t *)&state->slow->work);
-    }
 }
 
 const srv_handler srv_query_handler = {.message = on_message, .done = on_done};

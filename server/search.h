@@ -15,7 +15,7 @@ typedef struct {
     uint64_t base_revision;                /* not 0: this one is needed too */
     const Topod__V1__Freshness *freshness; /* may be NULL */
     bool wait;                             /* for the job to exist, instead of NOT_FOUND */
-    bool slow; /* the answer may take over a millisecond or so: work it out off the loop */
+    bool slow; /* the answer may take seconds: work it out off the loop, one at a time */
 } srv_target;
 
 /* Without a base_revision, `base` and `newest` are NULL. */

@@ -59,6 +59,7 @@ static bool make_loops(srv_daemon *daemon, topo_error *error) {
     uint64_t cpus = srv_available_cpus();
     daemon->worker_count =
         core->options->threads ? core->options->threads : TOPO_MIN(cpus, DEFAULT_THREADS_MAX);
+    srv_pool_start(daemon->worker_count);
     size_t count = daemon->worker_count + (core->options->health_listen != NULL);
     core->metrics = srv_metrics_new(count + 1, core->routes->paths, core->routes->count);
     core->loops = calloc(count, sizeof *core->loops);
@@ -116,7 +117,6 @@ bool srv_daemon_set_up(srv_daemon *daemon, const store_listener *listener, topo_
     size_t descriptors = srv_raise_descriptor_limit();
     srv_membership_options membership = {.host_timeout_ms = core->options->host_timeout_ms,
                                          .grace_period_ms = core->options->grace_period_ms};
-    srv_pool_start();
     daemon->has_mailbox = topo_mailbox_init(&core->mailbox, &core->uv, error);
     if (!daemon->has_mailbox || !srv_security_load(core, error) ||
         !(core->routes = srv_routes_new(error)) || !make_loops(daemon, error) ||

@@ -180,3 +180,15 @@ def test_more_connections_than_descriptors_keep_nobody_out(start_daemon):
     finally:
         for each in idle:
             each.close()
+
+
+def test_costly_queries_take_turns_and_survive_cancels(client):
+    tensor = {"name": "l{layer}", "shape": [64], "dtype": "F32", "splits": [{"axes": ["tp"]}]}
+    for tp in (2, 4):
+        client.apply(job_spec(tp=tp, dp=8, model={"layers": 16, "tensors": [tensor]}))
+    calls = [client.future("PlanReshard", job="job", from_revision=1) for _ in range(60)]
+    for call in calls[::2]:
+        call.cancel()
+    expected = client.call("PlanReshard", job="job", from_revision=1)
+    assert expected.moved_bytes > 0
+    assert all(call.result() == expected for call in calls[1::2])
