@@ -26,8 +26,10 @@ static const struct {
 static void describe(const store_link *link, const char *what, topo_error *out) {
     const rpc_address *member = &link->url.members[link->member];
     char address[RPC_ADDRESS_SIZE];
-    topo_error_set(out, TOPO_UNAVAILABLE, "etcd at %s: %s",
-                   rpc_address_format(member->host, member->port, address), what);
+    if (strstr(what, rpc_address_format(member->host, member->port, address)))
+        topo_error_set(out, TOPO_UNAVAILABLE, "etcd: %s", what);
+    else
+        topo_error_set(out, TOPO_UNAVAILABLE, "etcd at %s: %s", address, what);
 }
 
 static void disconnect(store_link *link) {
