@@ -35,10 +35,10 @@ typedef enum {
 typedef struct {
     const char *path; /* "/topod.v1.TopologyService/GetRank" */
     rpc_shape shape;
+    bool raw; /* requests go, undecoded, to `raw_message` */
     const ProtobufCMessageDescriptor *request;
     const ProtobufCMessageDescriptor *strict; /* as in rpc_decode; NULL ignores unknown fields */
     size_t max_request;                       /* bytes in one message; 0 for RPC_MAX_MESSAGE */
-    bool raw;                                 /* requests go, undecoded, to `raw_message` */
     const void *user;
 } rpc_method;
 
@@ -87,7 +87,7 @@ void rpc_call_set_user(rpc_call *call, void *user);
 
 rpc_call_id rpc_call_get_id(const rpc_call *call);
 
-/* Freed after `done`. Its first few KiB cost no malloc. */
+/* Freed after `done`. A small call's needs cost no malloc. */
 topo_arena *rpc_call_arena(rpc_call *call);
 
 /* When its headers arrived, on the clock of topo_monotonic_ns. */

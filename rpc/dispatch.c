@@ -5,9 +5,10 @@
 #include "rpc/decode.h"
 #include "rpc/service.h"
 
-/* The arena's first block. Streams are many and long-lived, and build their replies elsewhere. */
-#define UNARY_ARENA_SIZE RPC_POOL_LARGEST
-#define STREAM_ARENA_SIZE 768
+/* The arena's first block: enough for a usual query, and small enough for 100,000 that wait.
+ * Streams build their replies elsewhere. */
+#define UNARY_ARENA_SIZE 1536
+#define STREAM_ARENA_SIZE 512
 
 /* About what nghttp2 holds for a stream. */
 #define NGHTTP2_STREAM_SIZE 512

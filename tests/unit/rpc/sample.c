@@ -3,12 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#define NOTE_TYPE (&sample__note__descriptor)
+
 const rpc_method sample_methods[SAMPLE_METHOD_COUNT] = {
-    {"/sample/Echo", RPC_UNARY, &sample__note__descriptor},
-    {"/sample/Raw", RPC_UNARY, NULL, .max_request = SAMPLE_RAW_LIMIT, .raw = true},
-    {"/sample/Count", RPC_SERVER_STREAM, &sample__note__descriptor},
-    {"/sample/Sum", RPC_CLIENT_STREAM, &sample__note__descriptor},
-    {"/sample/Chat", RPC_BIDI_STREAM, &sample__note__descriptor, &sample__note__descriptor},
+    {"/sample/Echo", RPC_UNARY, .request = NOTE_TYPE},
+    {"/sample/Raw", RPC_UNARY, .max_request = SAMPLE_RAW_LIMIT, .raw = true},
+    {"/sample/Count", RPC_SERVER_STREAM, .request = NOTE_TYPE},
+    {"/sample/Sum", RPC_CLIENT_STREAM, .request = NOTE_TYPE},
+    {"/sample/Chat", RPC_BIDI_STREAM, .request = NOTE_TYPE, .strict = NOTE_TYPE},
     {"/sample/RawChat", RPC_BIDI_STREAM, .raw = true},
 };
 
@@ -120,7 +122,7 @@ rpc_request_options sample_options(int method, const ProtobufCMessage *request,
     return (rpc_request_options){
         .path = sample_methods[method].path,
         .request = request,
-        .reply = &sample__note__descriptor,
+        .reply = NOTE_TYPE,
         .reply_stream = method == SAMPLE_COUNT || sample_methods[method].shape == RPC_BIDI_STREAM,
         .message = on_reply,
         .writable = on_room,

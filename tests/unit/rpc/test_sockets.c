@@ -86,6 +86,17 @@ TEST(a_server_that_accepts_and_says_nothing_times_out) {
     assert_true(result.status.unprocessed);
 }
 
+/* With its backlog full, the kernel drops a SYN as a dead machine would. */
+TEST(a_server_that_never_accepts_times_out) {
+    uv_poll_stop(&net.accepting);
+    assert_int_equal(listen(net.listener, 0), 0);
+    for (int i = 0; i < 3; i++) {
+        loopback_connect((rpc_client_options){.connect_timeout_ms = 30});
+        loopback_call(SAMPLE_ECHO, NOTE(), &result);
+    }
+    assert_ended(result, TOPO_UNAVAILABLE, "cannot connect");
+}
+
 TEST(closing_a_client_cancels_its_calls_at_any_stage) {
     hold_a_call();
     loopback_connect((rpc_client_options){.address.host = "localhost"});
@@ -106,12 +117,12 @@ static void close_client(void *user, const rpc_status *status) {
 }
 
 TEST(a_hook_may_close_its_client) {
-    hold_a_call();
+    loopback_connect((rpc_client_options){0});
     rpc_request_options options = sample_options(SAMPLE_ECHO, NOTE(), &other);
     options.done = close_client;
     rpc_request_start(net.client, &options, NULL);
     RUN_UNTIL(net.closed);
-    assert_ended(result, TOPO_CANCELLED, "");
+    assert_int_equal(other.replies, 1);
 }
 
 TEST(writing_to_a_dead_socket_raises_no_signal) {
@@ -172,6 +183,7 @@ int main(void) {
         LOOPBACK_TEST(a_port_where_nobody_listens_is_unavailable),
         LOOPBACK_TEST(a_name_that_does_not_resolve_is_unavailable),
         LOOPBACK_TEST(a_server_that_accepts_and_says_nothing_times_out),
+        LOOPBACK_TEST(a_server_that_never_accepts_times_out),
         LOOPBACK_TEST(closing_a_client_cancels_its_calls_at_any_stage),
         LOOPBACK_TEST(a_hook_may_close_its_client),
         LOOPBACK_TEST(writing_to_a_dead_socket_raises_no_signal),

@@ -1,4 +1,5 @@
 /* TLS and mutual TLS between the server and the client. */
+#include <openssl/pem.h>
 #include <time.h>
 
 #include "tests/unit/rpc/certificates.h"
@@ -171,6 +172,15 @@ TEST(a_bad_file_is_named_with_the_cause) {
     assert_contains(refusal_of(server->cert, server->key, ada->key), "authority: it holds none");
 }
 
+TEST(a_key_with_a_passphrase_is_refused_without_a_prompt) {
+    const identity *locked = identity_new(authority, "DNS:topod.test", 1);
+    BIO *file = BIO_new_file(locked->key, "w");
+    assert_true(
+        PEM_write_bio_PrivateKey(file, locked->secret, EVP_aes_128_cbc(), NULL, 0, NULL, "sesame"));
+    BIO_free(file);
+    assert_contains(refusal_of(locked->cert, locked->key, NULL), "needs a passphrase");
+}
+
 TEST(the_expiry_is_that_of_its_own_certificate) {
     rpc_tls *tls = client_tls(ada);
     assert_in_range(rpc_tls_expiry(tls) - time(NULL), 80000, 86400);
@@ -191,6 +201,7 @@ int main(void) {
         LOOPBACK_TEST(tls_at_only_one_end_is_explained),
         LOOPBACK_TEST(a_crowd_of_handshakes_all_get_their_turn_and_drain),
         LOOPBACK_TEST(a_bad_file_is_named_with_the_cause),
+        LOOPBACK_TEST(a_key_with_a_passphrase_is_refused_without_a_prompt),
         LOOPBACK_TEST(the_expiry_is_that_of_its_own_certificate),
     };
     authority = identity_new(NULL, NULL, 1);
