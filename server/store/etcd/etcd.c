@@ -94,7 +94,6 @@ static void on_link_change(store_link *link) {
 static void on_tick(uv_timer_t *ticker) {
     store_etcd *store = ticker->data;
     store->now++;
-    store->follower.resting = false;
     store_prober_tick(store);
     store_writer_tick(store);
     advance(store);

@@ -26,7 +26,8 @@ typedef struct {
     store_call list, watch;
     topo_buf next_key; /* where the listing goes on; empty before its first page */
     int64_t listing_revision;
-    bool resting;        /* until the next tick */
+    uint64_t refusals; /* listings in a row that were of no use */
+    uint64_t rest_until;
     uint64_t last_event; /* the tick at which the watch last spoke */
 } store_follower;
 

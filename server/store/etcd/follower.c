@@ -6,6 +6,8 @@
 /* Keys in a page. Chunks are large, and sort before all else. */
 #define CHUNK_PAGE 32
 #define RECORD_PAGE 1024
+/* A record that cannot be read may stay for hours, and each listing costs etcd the whole store. */
+#define LONGEST_REST_TICKS 15
 
 void store_follower_restart(store_etcd *store, const char *why) {
     topo_log(TOPO_LOG_INFO, "listing etcd again: %s", why);
@@ -46,6 +48,8 @@ static void on_page(store_call *call, const store_call_result *result) {
     if (call->cancelled)
         return;
     if (result->end == STORE_CALL_OK && take_page(store, result->reply, &error)) {
+        if (store->mirror.loaded)
+            store->follower.refusals = 0;
         store->prober.due = true;
         return;
     }
@@ -53,7 +57,9 @@ static void on_page(store_call *call, const store_call_result *result) {
     /* A lost call has dropped its member, and a revision that was compacted needs a new start. */
     bool refused = result->end == STORE_CALL_REFUSED && result->code != TOPO_OUT_OF_RANGE;
     if (refused || result->end == STORE_CALL_OK) {
-        store->follower.resting = true;
+        store->follower.refusals++;
+        store->follower.rest_until =
+            store->now + TOPO_MIN(store->follower.refusals, LONGEST_REST_TICKS);
         store_etcd_report(store, refused ? result->message : error.message);
     }
 }
@@ -91,7 +97,7 @@ static void on_events(store_call *call, const Etcdserverpb__WatchResponse *reply
     if (reply->compact_revision) {
         store_follower_restart(store, "its history has been compacted");
     } else if (reply->canceled) {
-        store->follower.resting = true;
+        store->follower.rest_until = store->now + 1;
         store_follower_restart(store, reply->cancel_reason);
     } else if (!store_mirror_apply(&store->mirror, reply->events, reply->n_events, &error)) {
         store_follower_restart(store, error.message);
@@ -103,7 +109,7 @@ static void on_watch_end(store_call *call, const store_call_result *result) {
     bool broken = store_call_broke(result);
     if (call->cancelled || (broken && result->code != TOPO_RESOURCE_EXHAUSTED))
         return;
-    store->follower.resting = !broken;
+    store->follower.rest_until = store->now + !broken;
     store_follower_restart(store, result->message);
 }
 
@@ -125,7 +131,7 @@ static void watch(store_etcd *store) {
 
 void store_follower_advance(store_etcd *store) {
     store_follower *follower = &store->follower;
-    if (!store->link.client || follower->resting || follower->list.request)
+    if (!store->link.client || store->now < follower->rest_until || follower->list.request)
         return;
     if (!store->mirror.loaded)
         list(store);
