@@ -4,6 +4,7 @@ import re
 
 import grpc
 import pytest
+
 from harness.wire import job_spec, message, refused
 
 

@@ -7,6 +7,7 @@ import struct
 
 import grpc
 import pytest
+
 from harness.paths import BUILD
 from harness.waiting import eventually
 from harness.wire import job_spec
@@ -62,7 +63,9 @@ def starved(start_daemon, tmp_path):
     return Starved(start_daemon, tmp_path)
 
 
-@pytest.mark.parametrize("name_of", [lambda n: "job", lambda n: f"new{n}"], ids=["change", "create"])
+@pytest.mark.parametrize(
+    "name_of", [lambda n: "job", lambda n: f"new{n}"], ids=["change", "create"]
+)
 def test_an_apply_is_whole_or_absent_and_can_be_repeated(starved, name_of):
     def fields_of(nth):
         return {"spec": spec(name_of(nth), dp=nth + 1), "request_id": str(nth)}
@@ -72,9 +75,15 @@ def test_an_apply_is_whole_or_absent_and_can_be_repeated(starved, name_of):
         repeated = starved.insist("ApplyJob", **fields)
         assert reply in (None, repeated)
         job = repeated.job
-        assert job.revision == (made["job"].revision if "job" in made else int(job.spec.name == "job")) + 1
+        assert (
+            job.revision
+            == (made["job"].revision if "job" in made else int(job.spec.name == "job")) + 1
+        )
         rank = starved.insist("GetRank", job=job.spec.name, worker={"rank": 0})
-        assert (rank.revision, rank.rank_count) == (job.revision, 2 * (int(fields["request_id"]) + 1))
+        assert (rank.revision, rank.rank_count) == (
+            job.revision,
+            2 * (int(fields["request_id"]) + 1),
+        )
         made[job.spec.name] = job
     starved.daemon.stop()
     client = starved.daemon.start().connect()

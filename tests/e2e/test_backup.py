@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+
 from harness.wire import job_spec, refused
 
 

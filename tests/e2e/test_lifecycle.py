@@ -5,6 +5,7 @@ import socket
 import subprocess
 
 import pytest
+
 from harness.paths import SANITIZE, TOPOD, clean_environment
 from harness.waiting import PATIENCE, eventually
 from harness.wire import Client, job_spec, refused

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool
+
 from harness.paths import clean_environment, tool
 from harness.waiting import PATIENCE
 from harness.wire import METHODS, job_spec
