@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/lib/message.h"
+
 /* The last one counts. */
 static const cli_setting *find(const cli_context *cli, const char *name) {
     for (size_t i = cli->setting_count; i-- > 0;) {
@@ -46,9 +48,7 @@ void *cli_need(void *pointer) {
 }
 
 void *cli_new_message(cli_context *cli, const ProtobufCMessageDescriptor *type) {
-    void *message = cli_need(topo_arena_alloc(&cli->arena, type->sizeof_message));
-    protobuf_c_message_init(type, message);
-    return message;
+    return cli_need(client_message_new(type, &cli->arena));
 }
 
 char *cli_keep(cli_context *cli, topo_buf *buf) {

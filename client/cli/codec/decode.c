@@ -99,7 +99,7 @@ static bool decode_list(decoder *in, const ProtobufCFieldDescriptor *field, cons
                         char *message) {
     if (node->kind != CLI_NODE_LIST)
         return fail_kind(in, node, "a list, in [ ] or with a \"- \" before each item");
-    size_t size = cli_field_size(field), path_size = in->path.size, index = 0;
+    size_t size = client_value_size(field), path_size = in->path.size, index = 0;
     char *values = topo_arena_calloc(in->arena, node->count, size);
     if (!values)
         return topo_fail_memory(in->error);
@@ -178,9 +178,8 @@ static bool decode_map(decoder *in, const cli_node *map, ProtobufCMessage *messa
 
 static bool decode_message(decoder *in, const ProtobufCMessageDescriptor *type,
                            const cli_node *node, ProtobufCMessage **out) {
-    if (!(*out = topo_arena_alloc(in->arena, type->sizeof_message)))
+    if (!(*out = client_message_new(type, in->arena)))
         return topo_fail_memory(in->error);
-    protobuf_c_message_init(type, *out);
     return node->kind == CLI_NODE_BLANK || decode_map(in, node, *out, &(uint64_t){0});
 }
 

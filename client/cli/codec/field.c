@@ -2,24 +2,6 @@
 
 #include <string.h>
 
-size_t cli_field_size(const ProtobufCFieldDescriptor *field) {
-    switch (field->type) {
-    case PROTOBUF_C_TYPE_INT64:
-    case PROTOBUF_C_TYPE_SINT64:
-    case PROTOBUF_C_TYPE_SFIXED64:
-    case PROTOBUF_C_TYPE_UINT64:
-    case PROTOBUF_C_TYPE_FIXED64:
-        return sizeof(uint64_t);
-    case PROTOBUF_C_TYPE_STRING:
-    case PROTOBUF_C_TYPE_MESSAGE:
-        return sizeof(void *);
-    case PROTOBUF_C_TYPE_BYTES:
-        return sizeof(ProtobufCBinaryData);
-    default:
-        return sizeof(uint32_t);
-    }
-}
-
 bool cli_field_is_signed(const ProtobufCFieldDescriptor *field) {
     return field->type <= PROTOBUF_C_TYPE_SFIXED64 || field->type == PROTOBUF_C_TYPE_ENUM;
 }
@@ -61,11 +43,11 @@ const void *cli_field_value(const ProtobufCMessage *message, const ProtobufCFiel
     const void *at = member(message, field->offset);
     if (field->label != PROTOBUF_C_LABEL_REPEATED)
         return at;
-    return *(char *const *)at + index * cli_field_size(field);
+    return *(char *const *)at + index * client_value_size(field);
 }
 
 uint64_t cli_field_integer(const ProtobufCFieldDescriptor *field, const void *value) {
-    if (cli_field_size(field) == sizeof(uint64_t))
+    if (client_value_size(field) == sizeof(uint64_t))
         return *(const uint64_t *)value;
     if (cli_field_is_signed(field))
         return (uint64_t)(int64_t) * (const int32_t *)value;

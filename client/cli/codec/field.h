@@ -9,8 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The bytes that one value of the field takes in its struct or array. */
-size_t cli_field_size(const ProtobufCFieldDescriptor *field);
+#include "client/lib/message.h"
 
 bool cli_field_is_signed(const ProtobufCFieldDescriptor *field);
 

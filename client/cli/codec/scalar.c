@@ -50,7 +50,8 @@ static bool parse_whole(const char *text, uint64_t *out) {
 
 static bool read_integer(const ProtobufCFieldDescriptor *field, const char *text, void *value,
                          topo_error *error) {
-    bool wide = cli_field_size(field) == sizeof(uint64_t), is_signed = cli_field_is_signed(field);
+    bool wide = client_value_size(field) == sizeof(uint64_t),
+         is_signed = cli_field_is_signed(field);
     uint64_t most = (wide ? UINT64_MAX : UINT32_MAX) >> is_signed, below = is_signed ? most + 1 : 0;
     bool negative = *text == '-';
     uint64_t number;
