@@ -263,6 +263,7 @@ class Refusal:
     host: str
     reason: str
     unix_ms: int
+    second_claimant: bool
 
 
 @dataclass(frozen=True)
