@@ -177,6 +177,7 @@ void rpc_call_finish(rpc_call *call, topo_code code, const char *message) {
         call->status_message = encoded.data;
     }
     rpc_call_end(call, (unsigned)code < TOPO_CODE_COUNT ? code : TOPO_UNKNOWN);
+    call->stream.ends_well = code == TOPO_OK && !call->status_message;
     if (call->responding)
         rpc_stream_end_output(&call->stream);
     else

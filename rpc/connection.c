@@ -221,7 +221,7 @@ static int on_frame_sent(nghttp2_session *h2, const nghttp2_frame *frame, void *
         rpc_connection_of(session)->state == RPC_CONNECTION_WARNED)
         return nghttp2_submit_ping(h2, NGHTTP2_FLAG_NONE, drain_ping);
     /* The status has gone, so whatever else the client has to send is not wanted. */
-    if (frame->hd.type == NGHTTP2_HEADERS && frame->hd.flags & NGHTTP2_FLAG_END_STREAM &&
+    if (id && frame->hd.flags & NGHTTP2_FLAG_END_STREAM &&
         nghttp2_session_get_stream_remote_close(h2, id) == 0)
         return nghttp2_submit_rst_stream(h2, NGHTTP2_FLAG_NONE, id, NGHTTP2_NO_ERROR);
     return 0;

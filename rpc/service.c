@@ -4,9 +4,6 @@
 
 #define FIRST_SLOT_COUNT 64
 
-/* Room for the two headers that every reply repeats. nghttp2 sizes an array by it. */
-#define REPLY_HEADER_TABLE_SIZE 256
-
 static void note_largest(rpc_connection *connection, void *context) {
     rpc_session **largest = context;
     rpc_session *session = &connection->session;
@@ -63,7 +60,7 @@ bool rpc_service_init(rpc_service *service, const rpc_method *methods, size_t co
         return false;
     }
     rpc_connection_set_callbacks(service->callbacks);
-    nghttp2_option_set_max_deflate_dynamic_table_size(service->option, REPLY_HEADER_TABLE_SIZE);
+    nghttp2_option_set_max_deflate_dynamic_table_size(service->option, RPC_REPLY_HEADER_TABLE_SIZE);
 #ifdef HAVE_NGHTTP2_RESET_RATE_LIMIT
     /* nghttp2 sends GOAWAY at the 1,001st quick cancel, but a client may well drop every stream. */
     nghttp2_option_set_stream_reset_rate_limit(service->option,

@@ -6,6 +6,8 @@
 #include "rpc/encode.h"
 
 #define FRAME_HEADER_SIZE 9
+#define FRAME_FLAGS_AT 4
+#define FRAME_STREAM_AT 5
 
 /* For a message that HTTP/2's first window would spread over many round trips. */
 #define WIDE_WINDOW (1 << 20)
@@ -221,6 +223,27 @@ void rpc_stream_reset(rpc_stream *stream, uint32_t error_code) {
                                                                  stream->id, error_code));
 }
 
+/* Nearly every call ends with the same trailers, and having nghttp2 queue and compress them is a
+ * sixteenth of a query's cost. So nghttp2 is told that the last DATA frame ends the stream, and on
+ * the wire that flag moves to this HEADERS frame. Its one literal leaves HPACK's table alone. */
+static const char ok_trailers[] = "\0\0\x0F\x01\x05\0\0\0\0"
+                                  "\0\x0Bgrpc-status\x01"
+                                  "0";
+
+/* A client that shrinks the table must be told so in the next block, which only nghttp2 can do. */
+static bool has_ready_made_trailers(const rpc_stream *stream) {
+    return stream->ends_well && nghttp2_session_get_remote_settings(
+                                    stream->session->h2, NGHTTP2_SETTINGS_HEADER_TABLE_SIZE) >=
+                                    RPC_REPLY_HEADER_TABLE_SIZE;
+}
+
+static void put_ok_trailers(char *data_frame, size_t data_size) {
+    char *trailers =
+        memcpy(data_frame + FRAME_HEADER_SIZE + data_size, ok_trailers, sizeof ok_trailers - 1);
+    memcpy(trailers + FRAME_STREAM_AT, data_frame + FRAME_STREAM_AT, sizeof(int32_t));
+    data_frame[FRAME_FLAGS_AT] = NGHTTP2_FLAG_NONE;
+}
+
 /* Only says how much the frame will hold. send_frame then copies it, once, to where it is going. */
 static ssize_t plan_frame(nghttp2_session *h2, int32_t id, uint8_t *frame, size_t room,
                           uint32_t *flags, nghttp2_data_source *source, void *user_data) {
@@ -238,7 +261,7 @@ static ssize_t plan_frame(nghttp2_session *h2, int32_t id, uint8_t *frame, size_
     if (unsent > room || !stream->output_ended)
         return (ssize_t)TOPO_MIN(unsent, room);
     *flags |= NGHTTP2_DATA_FLAG_EOF;
-    if (session->ops->send_trailers) {
+    if (session->ops->send_trailers && !has_ready_made_trailers(stream)) {
         *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
         if (session->ops->send_trailers(stream) != 0)
             return NGHTTP2_ERR_CALLBACK_FAILURE;
@@ -249,14 +272,17 @@ static ssize_t plan_frame(nghttp2_session *h2, int32_t id, uint8_t *frame, size_
 static int send_frame(nghttp2_session *h2, nghttp2_frame *frame, const uint8_t *header, size_t size,
                       nghttp2_data_source *source, void *user_data) {
     (void)h2;
-    (void)frame;
     rpc_session *session = user_data;
     rpc_stream *stream = source->ptr;
-    char *to = topo_buf_extend(session->output, FRAME_HEADER_SIZE + size);
+    bool with_trailers = stream->ends_well && frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+    char *to = topo_buf_extend(session->output, FRAME_HEADER_SIZE + size +
+                                                    (with_trailers ? sizeof ok_trailers - 1 : 0));
     if (!to)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     memcpy(to, header, FRAME_HEADER_SIZE);
     memcpy(to + FRAME_HEADER_SIZE, topo_buf_text(&stream->output) + stream->sent, size);
+    if (with_trailers)
+        put_ok_trailers(to, size);
     stream->sent += size;
     if (!rpc_stream_unsent(stream)) {
         release(stream, &stream->output, &stream->sent);

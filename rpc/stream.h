@@ -13,6 +13,9 @@
 
 #define RPC_PREFIX_SIZE 5
 
+/* HPACK's, on a server: room for the headers that replies repeat. nghttp2 sizes an array by it. */
+#define RPC_REPLY_HEADER_TABLE_SIZE 256
+
 struct rpc_stream {
     topo_list link;       /* among the session's streams */
     topo_list ready_link; /* among its ready or blocked ones */
@@ -28,6 +31,7 @@ struct rpc_stream {
     bool input_ended;  /* the peer has sent END_STREAM */
     bool input_closed; /* whatever else arrives is dropped */
     bool output_ended; /* nothing more will be queued */
+    bool ends_well;    /* on a server: the status is OK, and has no message */
     bool deferred;     /* nghttp2 waits to be told of more output */
     bool wants_room;
     bool closed; /* nghttp2 does not know it, or no longer does */

@@ -126,6 +126,15 @@ def test_a_message_may_be_cut_anywhere_and_padded(raw):
     assert raw.wait(stream).code == "OK"
 
 
+def test_a_client_may_take_the_header_table_away_in_the_middle_of_a_call(raw):
+    stream = raw.start("v1.ServerReflection.ServerReflectionInfo", prefixed(b":\0"), end=False)
+    raw.read_until(lambda: raw.replies[stream].body)
+    raw.shrink_header_table(0)
+    raw.send(data(stream, b""))
+    assert raw.wait(stream).code == "OK"
+    assert_serves(raw)
+
+
 def test_an_empty_message_is_a_request(raw):
     assert raw.call("Health.Check", prefixed(b"")).body == prefixed(b"\x08\x01")
 

@@ -157,6 +157,12 @@ class Connection:
         self.read_until(lambda: (ACK, b"all read") in self.pings)
         self.pings.remove((ACK, b"all read"))
 
+    def shrink_header_table(self, size):
+        """The next block of headers must then begin by saying so."""
+        self.send(frame(SETTINGS, 0, 0, struct.pack(">HI", 1, size)))
+        self.round_trip()
+        self._decoder.max_allowed_table_size = size
+
     def _read_frame(self):
         try:
             head = self._input.read(9)

@@ -149,6 +149,17 @@ TEST(both_ends_stream_until_the_server_fails_the_call) {
     assert_ended(result, TOPO_ABORTED, "enough");
 }
 
+TEST(a_server_may_succeed_before_its_client_has_finished) {
+    pair_call(&ends, SAMPLE_CHAT, NULL, &result);
+    rpc_request_send(result.request, NOTE(.hold = true));
+    pair_run(&ends);
+    ends.mute = true;
+    rpc_call_reply(ends.server.held, NOTE());
+    pair_run(&ends);
+    assert_ended(result, TOPO_OK, "");
+    assert_true(topo_list_empty(&ends.connection.session.streams));
+}
+
 TEST(a_paused_client_stops_its_own_stream_and_no_other) {
     rpc_request_options options =
         sample_options(SAMPLE_COUNT, NOTE(.count = 500, .size = 10000), &result);
@@ -295,6 +306,7 @@ int main(void) {
         PAIR_TEST(a_unary_client_takes_exactly_one_reply),
         PAIR_TEST(a_client_streams),
         PAIR_TEST(both_ends_stream_until_the_server_fails_the_call),
+        PAIR_TEST(a_server_may_succeed_before_its_client_has_finished),
         PAIR_TEST(a_paused_client_stops_its_own_stream_and_no_other),
         PAIR_TEST(a_paused_server_stops_its_client),
         PAIR_TEST(a_cancel_reaches_the_server),
