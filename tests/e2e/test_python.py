@@ -12,7 +12,7 @@ import pytest
 from google.protobuf import descriptor_pb2
 
 from harness.package import PACKAGE, topod
-from harness.paths import clean_environment
+from harness.paths import ROOT, clean_environment
 from harness.waiting import PATIENCE, eventually
 from harness.wire import job_spec
 
@@ -252,12 +252,21 @@ def test_the_kept_descriptors_are_those_of_the_schemas(tmp_path):
     assert same, "run client/python/update-schema"
 
 
+def test_the_checkout_and_the_folder_describe_one_package():
+    at_root = (ROOT / "pyproject.toml").read_text()
+    located = 'package-dir = { "" = "client/python" }\n'
+    assert at_root.replace(located, "").endswith((PACKAGE / "pyproject.toml").read_text())
+
+
 @pytest.mark.heavy
-def test_pip_installs_it_with_its_types(daemon, client, tmp_path):
+@pytest.mark.parametrize("folder", [".", "client/python"])
+def test_pip_installs_it_with_its_types(daemon, client, tmp_path, folder):
     pytest.importorskip("pip")
     pytest.importorskip("wheel")
     client.apply(CHAT)
-    source, site = shutil.copytree(PACKAGE, tmp_path / "source"), tmp_path / "site"
+    shutil.copytree(PACKAGE, tmp_path / "checkout/client/python")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path / "checkout")
+    source, site = tmp_path / "checkout" / folder, tmp_path / "site"
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--quiet"]
     subprocess.run(
         [sys.executable, "-m", "pip", "install", *offline, "--target", site, source], check=True
