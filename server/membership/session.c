@@ -98,26 +98,28 @@ static void on_synced(store_waiter *waiter, store_outcome outcome, const char *m
         end(session, &error);
 }
 
-static void open_session(srv_stream *stream) {
+/* Returns NULL if it has ended the stream instead. */
+static srv_session *open_session(srv_stream *stream) {
     topo_error error;
     srv_session *session = calloc(1, sizeof *session);
     if (!session) {
         topo_error_set(&error, TOPO_UNAVAILABLE, "out of memory");
         srv_stream_end(stream, &error);
-        return;
+        return NULL;
     }
     session->stream = srv_stream_ref(stream);
     topod__store__v1__claim__init(&session->claim);
     session->claim.host = stream->host;
     session->claim.report = &no_report;
-    stream->session = session;
     if (enter(session, &error))
-        return;
+        return session;
     store_handle *store = stream->loop->core->store;
-    if (error.code == TOPO_NOT_FOUND && store_is_shared(store))
+    if (error.code == TOPO_NOT_FOUND && store_is_shared(store)) {
         store_sync(store, &session->waiter, on_synced);
-    else
-        end(session, &error);
+        return session;
+    }
+    end(session, &error);
+    return NULL;
 }
 
 /* Whether its workers have ended, and the run record has yet to say so. */
@@ -143,7 +145,7 @@ static void on_closed(srv_session *session) {
 void srv_session_hear(srv_stream *stream, Topod__V1__WorkerReport *report, bool closed) {
     if (!stream->opened) {
         stream->opened = true;
-        open_session(stream);
+        stream->session = open_session(stream);
     }
     srv_session *session = stream->session;
     if (!session) {
