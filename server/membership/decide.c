@@ -32,15 +32,24 @@ static void free_decision(srv_decision *decision) {
     free(decision);
 }
 
+/* Has the hosts that wait, and the log, told why nothing happens. NULL once that is over. */
+static void set_trouble(srv_room *room, const char *reason) {
+    srv_roster *roster = &room->roster;
+    if (!reason == !roster->trouble)
+        return;
+    free(roster->trouble);
+    roster->trouble = reason ? strdup(reason) : NULL;
+    srv_room_forget_status(room);
+    topo_log_field fields[] = {{"job", room->name}, {"reason", reason}};
+    if (reason)
+        topo_log_fields(TOPO_LOG_WARNING, "hosts held up", fields, TOPO_COUNT(fields));
+}
+
 static void conclude(srv_decision *decision, const topo_error *error) {
     srv_room *room = decision->room;
     /* That another change came first is no failure. */
     bool failed = error && error->code != TOPO_ABORTED && error->code != TOPO_NOT_FOUND;
-    if (failed && !room->next_decision_ms) {
-        topo_log_field fields[] = {{"job", room->name}, {"reason", error->message}};
-        topo_log_fields(TOPO_LOG_WARNING, "cannot store a change of hosts or of the run yet",
-                        fields, TOPO_COUNT(fields));
-    }
+    set_trouble(room, failed ? error->message : NULL);
     room->next_decision_ms = failed ? topo_monotonic_ms() + SRV_RETRY_MS : 0;
     room->deciding = false;
     free_decision(decision);
@@ -152,6 +161,7 @@ void srv_decide(srv_room *room, uint64_t now_ms) {
         srv_spares_assign(&room->roster, &decision->arena, &decision->comment);
     srv_run_record *record = assignment ? NULL : advance_run(decision);
     if (!assignment && !record && !decision->arena.failed) {
+        set_trouble(room, NULL);
         free_decision(decision);
         return;
     }

@@ -178,7 +178,9 @@ static const char *describe_wait(const srv_roster *roster, topo_arena *arena) {
 
 Topod__V1__Readiness *srv_describe_readiness(const srv_roster *roster, topo_arena *arena) {
     Topod__V1__Readiness *readiness = TOPO_ARENA_NEW(arena, Topod__V1__Readiness, 1);
-    const char *wait = describe_wait(roster, arena);
+    const char *wait = roster->trouble
+                           ? topo_arena_printf(arena, "; held up, as %s", roster->trouble)
+                           : describe_wait(roster, arena);
     if (arena->failed)
         return NULL;
     topod__v1__readiness__init(readiness);

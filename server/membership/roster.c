@@ -38,6 +38,7 @@ void srv_roster_fini(srv_roster *roster) {
         free_part(entry->value);
     TOPO_LIST_FOREACH (link, &roster->losses)
         srv_loss_free(TOPO_CONTAINER_OF(link, srv_loss, link));
+    free(roster->trouble);
     topo_map_fini(&roster->parts);
     topo_map_fini(&roster->barred);
     topo_arena_fini(&roster->job_arena);

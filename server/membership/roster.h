@@ -106,6 +106,7 @@ typedef struct {
     uint64_t empty_since_ms;  /* SRV_NEVER while a claim stands */
     uint64_t enough_since_ms; /* since when spares could fill every empty seat, or SRV_NEVER */
 
+    char *trouble; /* why a decision cannot be stored, from malloc; or NULL. The owner sets it */
     bool stale;
     srv_findings found;
     topo_arena review_arena;

@@ -1,5 +1,6 @@
 """Runs: hosts start, stop and start again together."""
 
+import resource
 import time
 
 import pytest
@@ -221,3 +222,16 @@ def test_a_job_that_is_deleted_and_made_again_has_no_run(client):
     client.call("DeleteJob", job="job", force=True)
     client.apply(job_spec(dp=2, hosts="a,b"))
     assert run_of(client).attempt == 0
+
+
+def test_hosts_are_told_while_the_disk_has_no_room_for_their_run(daemon, client):
+    hosts = gather(client)
+    _, most = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (4096, most))
+    for host in hosts:
+        host.get_ready()
+    held = hosts[0].until(lambda reply: "not stored" in reply.readiness.summary)
+    assert enum_name(held, "step") == "WAIT"
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (most, most))
+    assert hosts[0].step("RUN").run.attempt == 1
+    hosts[0].until(lambda reply: reply.readiness.summary == "2/2 ranks")
