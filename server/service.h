@@ -37,8 +37,8 @@ typedef struct {
     size_t max_request;                       /* bytes; 0 for a query's 256 KiB */
 
     srv_role role;         /* left out, it admits nobody */
-    const char *job_field; /* the string field that names the job: "spec.name"; NULL for "job" */
     bool endless;          /* a drain ends it with UNAVAILABLE instead of waiting for it */
+    const char *job_field; /* the string field that names the job: "spec.name"; NULL for "job" */
 
     /* Exactly one of these. */
     const srv_query_method *query;

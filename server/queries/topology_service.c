@@ -94,12 +94,17 @@ static bool reshard_target(const void *message, srv_target *target, topo_error *
         return topo_fail(error, TOPO_INVALID_ARGUMENT,
                          "from_revision is required: the revision whose shards the devices hold");
     target->base_revision = request->from_revision;
-    target->slow = true;
+    target->slow = !request->worker;
     return paged_target(request->job, request->revision, request->page_token, request->freshness,
                         target, error);
 }
 
 static const ProtobufCMessage *plan_reshard(srv_query *query, topo_error *error) {
+    /* One worker's plan is also too slow for the loop, but need not queue behind whole jobs'. */
+    if (!query->slow) {
+        query->slow = true;
+        return NULL;
+    }
     topo_query asked = query_of(query, error);
     topo_reshard_origin origin = {query->base->job, query->newest ? query->newest->job : NULL};
     Topod__V1__PlanReshardResponse *reply = new_reply(query, sizeof *reply, error);

@@ -37,7 +37,7 @@ static void read_backup(const uint8_t *data, size_t size, topo_arena *arena) {
                                         data[at], arena, &error),
                              &error);
     if (ok && srv_archive_check(&archive, &error) &&
-        archive.head->n_revisions != srv_archive_count(&archive))
+        (!archive.head || archive.head->n_revisions != srv_archive_count(&archive)))
         abort();
     srv_archive_fini(&archive);
 }
