@@ -160,6 +160,24 @@ def test_ranges_that_touch_are_merged(daemon, llama):
     assert [len(file["ranges"]) for file in files] == [1, 1, 1]
 
 
+def test_a_rank_needs_only_the_files_that_reads_lists(daemon, tmp_path):
+    """Rank 7 is on the last stage, and its part of lm_head is all padding."""
+    config, layout, out = small_config(), Layout(tp=4, pp=2), tmp_path / "out"
+    weights = random_weights(config)
+    folder = save_folder(tmp_path / "model", config, weights, files=len(weights))
+    daemon.ctl("apply", "job", *layout.flags, "--model", folder)
+    reads = daemon.ctl_json("reads", "job", "--rank", 7, "--model", folder)
+    listed = [file["path"] for file in reads["files"]]
+    for path in folder.glob("*.safetensors"):
+        if str(path) not in listed:
+            path.unlink()
+    extract(daemon, folder, 7, out)
+    assert load_file(out) == vllm_shards(config, weights, layout, 7)
+    assert daemon.ctl_json("reads", "job", "--rank", 7, "--model", folder) == reads
+    os.unlink(listed[-1])
+    assert f"{listed[-1]}: missing" in extract(daemon, folder, 7, out, check=False).stderr
+
+
 def apply_tensors(client, *tensors, **sizes):
     client.apply(job_spec(**sizes, model={"tensors": list(tensors)}))
 
@@ -234,7 +252,7 @@ def test_a_failed_extract_leaves_the_old_file_and_nothing_else(daemon, llama, tm
 
 
 def test_extract_does_not_overwrite_the_checkpoint_or_a_folder(daemon, llama):
-    for out in next(llama.glob("*.safetensors")), llama:
+    for out in *llama.iterdir(), llama:
         result = extract(daemon, llama, 0, out, check=False)
         assert result.returncode == 1 and str(out) in result.stderr
 

@@ -52,6 +52,20 @@ def test_a_rank_reads_what_vllm_would_load(daemon, tmp_path, config):
         assert found == {name: tensor.values.tobytes() for name, tensor in expected.items()}
 
 
+def test_a_rank_needs_only_the_files_that_reads_lists(daemon, tmp_path):
+    config, layout = small_config(), Layout(tp=4, pp=2)
+    weights = random_weights(config)
+    folder = save_folder(tmp_path / "model", config, weights, files=len(weights))
+    daemon.ctl("apply", "job", *layout.flags, "--model", folder)
+    listed = daemon.ctl("reads", "job", "--rank", 7, "--model", folder).stdout
+    for path in folder.glob("*.safetensors"):
+        if path.name not in listed:
+            path.unlink()
+    checkpoint, expected = Checkpoint(folder), vllm_shards(config, weights, layout, 7)
+    found = {shard.tensor: checkpoint.read(shard) for shard in shards_of(daemon, 7)}
+    assert found == {name: tensor.values.tobytes() for name, tensor in expected.items()}
+
+
 def test_numpy_gets_arrays_of_any_shape(daemon, client, tmp_path):
     weights = {"cube": random_tensor([3, 5, 8], "I64"), "one": random_tensor([], "U8")}
     save_file(tmp_path / "w.safetensors", weights | {"short": random_tensor([1], "F32")})
@@ -76,7 +90,7 @@ def test_numpy_gets_arrays_of_any_shape(daemon, client, tmp_path):
         (lambda path: path.write_bytes(path.read_bytes()[:20]), f"{SECOND}: cut short"),
         (lambda path: path.write_bytes(path.read_bytes().replace(b"dtype", b"dtipe")), SECOND),
         (lambda path: path.write_bytes(path.read_bytes().replace(b"BF16", b" F16")), "F16"),
-        (lambda path: save_file(path, {}), "lacks"),
+        (lambda path: save_file(path, {}), f"{SECOND}: lacks"),
     ],
 )
 def test_a_damaged_checkpoint_is_refused(daemon, tmp_path, damage, word):

@@ -12,17 +12,23 @@
 #include "client/cli/remote.h"
 #include "topology/dtype.h"
 
+static bool is_same_file(const char *path, const struct stat *file) {
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_dev == file->st_dev &&
+           status.st_ino == file->st_ino;
+}
+
 static bool check_target(cli_context *cli, const char *path, const cli_checkpoint *checkpoint) {
-    struct stat target, source;
+    struct stat target;
     if (stat(path, &target) != 0)
         return true;
     if (!S_ISREG(target.st_mode))
         return cli_fail(cli, "%s: not a regular file; --out names the file to write", path);
-    for (size_t i = 0; i < checkpoint->file_count; i++)
-        if (stat(checkpoint->files[i]->path, &source) == 0 && source.st_dev == target.st_dev &&
-            source.st_ino == target.st_ino)
-            return cli_fail(cli, "%s: is part of the checkpoint; choose another --out", path);
-    return true;
+    bool taken =
+        is_same_file(checkpoint->config, &target) || is_same_file(checkpoint->index, &target);
+    for (size_t i = 0; !taken && i < checkpoint->file_count; i++)
+        taken = is_same_file(checkpoint->files[i]->path, &target);
+    return !taken || cli_fail(cli, "%s: is part of the checkpoint; choose another --out", path);
 }
 
 /* The format allows no gaps, so only this order aligns every tensor for a reader that maps it. */

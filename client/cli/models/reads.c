@@ -118,12 +118,16 @@ static void write_file(cli_writer *writer, const file_reads *file) {
     cli_write_end(writer);
 }
 
-static uint64_t weight_bytes(const cli_checkpoint *checkpoint) {
+/* " of 15.0 GiB", if every file is there to be counted. */
+static const char *show_whole(cli_context *cli, const cli_checkpoint *checkpoint) {
     uint64_t bytes = 0;
-    for (size_t i = 0; i < checkpoint->file_count; i++)
+    for (size_t i = 0; i < checkpoint->file_count; i++) {
+        if (checkpoint->files[i]->absent)
+            return "";
         for (size_t j = 0; j < checkpoint->files[i]->tensor_count; j++)
             bytes += checkpoint->files[i]->tensors[j].size;
-    return bytes;
+    }
+    return cli_sprintf(cli, " of %s", cli_show_bytes(cli, bytes));
 }
 
 static void print_reads(cli_context *cli, const cli_rank_pieces *rank, const rank_reads *reads) {
@@ -138,9 +142,8 @@ static void print_reads(cli_context *cli, const cli_rank_pieces *rank, const ran
         }
     }
     cli_table_print(&table);
-    cli_line(stdout, CLI_BOLD, "Rank %u reads %s of %s, from %zu of %s", rank->rank,
-             cli_show_bytes(cli, reads->bytes),
-             cli_show_bytes(cli, weight_bytes(&rank->checkpoint)), reads->count,
+    cli_line(stdout, CLI_BOLD, "Rank %u reads %s%s, from %zu of %s", rank->rank,
+             cli_show_bytes(cli, reads->bytes), show_whole(cli, &rank->checkpoint), reads->count,
              cli_show_count(cli, rank->checkpoint.file_count, "file"));
 }
 

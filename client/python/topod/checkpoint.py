@@ -96,20 +96,27 @@ def _read_header(path: pathlib.Path) -> dict[str, _Stored]:
         raise _refusal(f"{path}: its header is damaged: {error}") from error
 
 
-def _list_files(path: pathlib.Path) -> list[pathlib.Path]:
+def _read_index(folder: pathlib.Path) -> dict[str, pathlib.Path]:
+    try:
+        places = json.loads((folder / _INDEX).read_bytes())["weight_map"]
+        files = {name: folder / name for name in set(places.values())}
+        return {tensor: files[name] for tensor, name in places.items()}
+    except (AttributeError, KeyError, OSError, RecursionError, TypeError, ValueError) as error:
+        raise _refusal(f"{folder / _INDEX}: has no weight_map: {error}") from error
+
+
+def _list_files(path: pathlib.Path) -> tuple[list[pathlib.Path], dict[str, pathlib.Path]]:
+    """The files that are here, and the file of each tensor if an index says."""
     if path.suffix == ".safetensors" and not path.is_dir():
-        return [path]
+        return [path], {}
     folder = path.parent if path.is_file() else path
     if (folder / _INDEX).exists():
-        try:
-            names = json.loads((folder / _INDEX).read_bytes())["weight_map"].values()
-            return [folder / name for name in sorted(set(names))]
-        except (AttributeError, KeyError, OSError, RecursionError, TypeError, ValueError) as error:
-            raise _refusal(f"{folder / _INDEX}: has no weight_map: {error}") from error
+        places = _read_index(folder)
+        return sorted(filter(os.path.lexists, set(places.values()))), places
     found = [*folder.glob("model.safetensors")] or sorted(folder.glob("[!.]*.safetensors"))
     if not found:
         raise _refusal(f"{path}: not a folder with safetensors files")
-    return found
+    return found, {}
 
 
 def _offsets(
@@ -140,17 +147,32 @@ def _read_box(file: BinaryIO, stored: _Stored, shard: Shard, box: Box, out: memo
 
 
 class Checkpoint:
-    """The headers of a checkpoint: a model's folder, or one safetensors file."""
+    """The headers of a checkpoint: a model's folder, or one safetensors file.
+
+    Of the files that an index names, only those that hold the shards asked for must be there.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = pathlib.Path(path)
         self._tensors: dict[str, _Stored] = {}
-        for file in _list_files(self._path):
+        files, places = _list_files(self._path)
+        for file in files:
             for name, stored in _read_header(file).items():
                 if (other := self._tensors.setdefault(name, stored)) is not stored:
                     raise _refusal(f"{file}: tensor {name} is in {other.path} too")
+        self._absent: dict[str, pathlib.Path] = {}
+        here = set(files)
+        for name, file in places.items():
+            if file not in here:
+                self._absent[name] = file
+            elif name not in self._tensors or self._tensors[name].path != file:
+                raise _refusal(f"{file}: lacks the tensor {name}, which {_INDEX} places there")
 
     def _find(self, shard: Shard) -> _Stored:
+        if file := self._absent.get(shard.tensor):
+            if shard.boxes or shard.dtype not in _DTYPES:
+                raise _refusal(f"{file}: missing, though {_INDEX} names it; download it")
+            return _Stored(file, shard.dtype, (), 0, 0)  # all padding, so nothing is read
         stored = self._tensors.get(shard.tensor)
         if not stored:
             raise _refusal(f"{self._path}: lacks the job's tensor {shard.tensor}")
@@ -168,8 +190,8 @@ class Checkpoint:
         """The shard's buffer, row-major and little-endian, with zeros for padding."""
         stored = self._find(shard)
         data = bytearray(math.prod(shard.local_shape) * _DTYPES[stored.dtype][0])
-        with stored.path.open("rb", buffering=0) as file, memoryview(data) as out:
-            for box in shard.boxes:
+        for box in shard.boxes:
+            with stored.path.open("rb", buffering=0) as file, memoryview(data) as out:
                 _read_box(file, stored, shard, box, out)
         return data
 

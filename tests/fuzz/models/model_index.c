@@ -29,9 +29,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!cli_safetensors_read(&cli, &file))
         abort();
     cli_checkpoint checkpoint;
-    bool ok = cli_checkpoint_init(&cli, &checkpoint, folder);
-    if (ok && (checkpoint.file_count != 1 || !cli_checkpoint_find(&checkpoint, "b")))
-        abort();
+    bool ok = cli_checkpoint_init(&cli, &checkpoint, folder, CLI_FILES_AT_HAND);
+    for (size_t i = 0; ok && i < checkpoint.file_count; i++)
+        if (!checkpoint.files[i]->absent && !cli_checkpoint_find(&checkpoint, "b"))
+            abort();
     cli_checkpoint_fini(&checkpoint);
     unlink(file.path);
     unlink(index);

@@ -32,26 +32,43 @@ static char *in_folder(cli_context *cli, const cli_checkpoint *checkpoint, const
 static cli_weights_file *add_file(cli_context *cli, cli_checkpoint *checkpoint, const char *name) {
     cli_weights_file *file = CLI_NEW(cli, cli_weights_file, 1);
     file->path = in_folder(cli, checkpoint, name);
-    if (!cli_safetensors_read(cli, file))
-        return NULL;
-    for (size_t i = 0; i < file->tensor_count; i++) {
-        cli_stored_tensor *tensor = &file->tensors[i];
-        const cli_stored_tensor *other = cli_checkpoint_find(checkpoint, tensor->name);
-        if (other) {
-            (void)cli_fail(cli, "%s: tensor %s is in %s too; remove the file that does not belong",
-                           file->path, tensor->name, other->file->path);
-            return NULL;
-        }
-        if (!topo_map_puts(&checkpoint->tensors, tensor->name, tensor))
-            cli_need(NULL);
-    }
     checkpoint->files[checkpoint->file_count++] = file;
     return file;
 }
 
+static bool add_tensor(cli_context *cli, cli_checkpoint *checkpoint, cli_stored_tensor *tensor) {
+    const cli_stored_tensor *other = cli_checkpoint_find(checkpoint, tensor->name);
+    if (other)
+        return cli_fail(cli, "%s: tensor %s is in %s too; remove the file that does not belong",
+                        tensor->file->path, tensor->name, other->file->path);
+    if (!topo_map_puts(&checkpoint->tensors, tensor->name, tensor))
+        cli_need(NULL);
+    return true;
+}
+
+static bool read_file(cli_context *cli, cli_checkpoint *checkpoint, cli_weights_file *file) {
+    bool ok = cli_safetensors_read(cli, file);
+    for (size_t i = 0; ok && i < file->tensor_count; i++)
+        ok = add_tensor(cli, checkpoint, &file->tensors[i]);
+    return ok;
+}
+
 static bool add_single_file(cli_context *cli, cli_checkpoint *checkpoint, const char *name) {
     checkpoint->files = CLI_NEW(cli, cli_weights_file *, 1);
-    return add_file(cli, checkpoint, name);
+    return read_file(cli, checkpoint, add_file(cli, checkpoint, name));
+}
+
+bool cli_checkpoint_fail_absent(cli_context *cli, const cli_weights_file *file) {
+    return cli_fail(cli, "%s: missing, though " INDEX_NAME " names it; download it", file->path);
+}
+
+static bool add_absent_tensor(cli_context *cli, cli_checkpoint *checkpoint, const char *name,
+                              const cli_weights_file *file) {
+    if (checkpoint->needed == CLI_EVERY_FILE)
+        return cli_checkpoint_fail_absent(cli, file);
+    cli_stored_tensor *tensor = CLI_NEW(cli, cli_stored_tensor, 1);
+    *tensor = (cli_stored_tensor){.name = cli_sprintf(cli, "%s", name), .file = file};
+    return add_tensor(cli, checkpoint, tensor);
 }
 
 static bool stays_inside(const char *name) {
@@ -65,14 +82,15 @@ static bool follow_entry(cli_context *cli, cli_checkpoint *checkpoint, const cha
         return cli_fail(cli, "%s: weight_map must give %s a file inside the folder", index, tensor);
     cli_weights_file *file = topo_map_gets(opened, name);
     if (!file) {
-        const char *path = in_folder(cli, checkpoint, name);
-        if (!is_present(path))
-            return cli_fail(cli, "%s: missing, though " INDEX_NAME " names it; download it", path);
-        if (!(file = add_file(cli, checkpoint, name)))
+        file = add_file(cli, checkpoint, name);
+        file->absent = !is_present(file->path);
+        if (!file->absent && !read_file(cli, checkpoint, file))
             return false;
         if (!topo_map_puts(opened, name, file))
             cli_need(NULL);
     }
+    if (file->absent)
+        return add_absent_tensor(cli, checkpoint, tensor, file);
     const cli_stored_tensor *stored = cli_checkpoint_find(checkpoint, tensor);
     if (!stored || stored->file != file)
         return cli_fail(cli, "%s: lacks the tensor %s, which " INDEX_NAME " places there",
@@ -123,7 +141,7 @@ static bool add_listed_files(cli_context *cli, cli_checkpoint *checkpoint) {
     checkpoint->files = CLI_NEW(cli, cli_weights_file *, (size_t)count);
     bool ok = true;
     for (int i = 0; i < count; i++) {
-        ok = ok && add_file(cli, checkpoint, entries[i]->d_name);
+        ok = ok && read_file(cli, checkpoint, add_file(cli, checkpoint, entries[i]->d_name));
         free(entries[i]);
     }
     free(entries);
@@ -136,9 +154,8 @@ static int by_path(const void *left, const void *right) {
 }
 
 static bool add_folder(cli_context *cli, cli_checkpoint *checkpoint) {
-    const char *index = in_folder(cli, checkpoint, INDEX_NAME);
-    if (is_present(index)) {
-        if (!add_indexed_files(cli, checkpoint, index))
+    if (is_present(checkpoint->index)) {
+        if (!add_indexed_files(cli, checkpoint, checkpoint->index))
             return false;
         qsort(checkpoint->files, checkpoint->file_count, sizeof *checkpoint->files, by_path);
         return true;
@@ -148,8 +165,9 @@ static bool add_folder(cli_context *cli, cli_checkpoint *checkpoint) {
     return add_listed_files(cli, checkpoint);
 }
 
-bool cli_checkpoint_init(cli_context *cli, cli_checkpoint *checkpoint, const char *path) {
-    *checkpoint = (cli_checkpoint){.folder = path};
+bool cli_checkpoint_init(cli_context *cli, cli_checkpoint *checkpoint, const char *path,
+                         cli_files_needed needed) {
+    *checkpoint = (cli_checkpoint){.needed = needed, .folder = path};
     struct stat status;
     if (stat(path, &status) != 0)
         return cli_fail(cli, "%s: %s; --model takes a folder on this machine, or its config.json",
@@ -160,6 +178,7 @@ bool cli_checkpoint_init(cli_context *cli, cli_checkpoint *checkpoint, const cha
         name = slash ? slash + 1 : path;
         checkpoint->folder = slash ? cli_sprintf(cli, "%.*s", (int)(name - path), path) : ".";
     }
+    checkpoint->index = in_folder(cli, checkpoint, INDEX_NAME);
     checkpoint->config = in_folder(cli, checkpoint, "config.json");
     if (has_suffix(name, ".safetensors"))
         return add_single_file(cli, checkpoint, name);

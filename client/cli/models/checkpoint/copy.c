@@ -64,7 +64,7 @@ static bool open_source(copier *c, const cli_weights_file *file) {
 }
 
 static bool copy_piece(copier *c, const cli_piece *piece, uint64_t start) {
-    if (!open_source(c, piece->stored->file))
+    if (piece->shard->n_boxes && !open_source(c, piece->stored->file))
         return false;
     for (size_t box = 0; box < piece->shard->n_boxes; box++) {
         cli_runs runs = cli_piece_runs(piece, box);

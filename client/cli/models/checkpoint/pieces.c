@@ -89,6 +89,17 @@ static bool measure(cli_context *cli, cli_piece *piece) {
                              piece->stored->file->path, shard->tensor, piece->stored->dtype);
 }
 
+/* A shard that is all padding needs nothing of its file, which `reads` therefore does not list. */
+static bool init_without_file(cli_context *cli, cli_piece *piece) {
+    if (piece->shard->n_boxes || !piece->shard->dtype[0])
+        return cli_checkpoint_fail_absent(cli, piece->stored->file);
+    cli_stored_tensor *stand_in = CLI_NEW(cli, cli_stored_tensor, 1);
+    *stand_in = *piece->stored;
+    stand_in->dtype = piece->shard->dtype;
+    piece->stored = stand_in;
+    return measure(cli, piece);
+}
+
 bool cli_piece_init(cli_context *cli, cli_piece *piece, const Topod__V1__Shard *shard,
                     const cli_checkpoint *checkpoint) {
     static const char way_out[] = "give the job's own checkpoint, or update the job with --model";
@@ -97,6 +108,8 @@ bool cli_piece_init(cli_context *cli, cli_piece *piece, const Topod__V1__Shard *
     if (!stored)
         return cli_fail(cli, "%s: lacks the job's tensor %s; %s", checkpoint->folder, shard->tensor,
                         way_out);
+    if (stored->file->absent)
+        return init_without_file(cli, piece);
     if (!cli_stored_has_shape(stored, shard->global_shape, shard->n_global_shape) ||
         (shard->dtype[0] && strcmp(shard->dtype, stored->dtype) != 0))
         return cli_fail(cli, "%s: %s is %s %s, but the job has it as %s %s; %s", stored->file->path,
@@ -111,7 +124,9 @@ static int by_place(const void *left, const void *right) {
     const cli_stored_tensor *b = ((const cli_piece *)right)->stored;
     if (a->file != b->file)
         return strcmp(a->file->path, b->file->path);
-    return (a > b) - (a < b); /* a file's tensors are in the order of their offsets */
+    if (a->offset != b->offset)
+        return a->offset < b->offset ? -1 : 1;
+    return strcmp(a->name, b->name);
 }
 
 static bool ask_daemon(cli_context *cli, Topod__V1__Worker *worker, cli_rank_pieces *out) {
@@ -158,7 +173,7 @@ bool cli_rank_pieces_fetch(cli_context *cli, cli_rank_pieces *out) {
         return false;
     if (!path)
         return cli_fail_usage(cli, "give the checkpoint's folder with --model DIR");
-    bool ok = cli_checkpoint_init(cli, &out->checkpoint, path) &&
+    bool ok = cli_checkpoint_init(cli, &out->checkpoint, path, CLI_FILES_AT_HAND) &&
               (out->checkpoint.file_count || cli_fail(cli, "%s: has no safetensors file", path)) &&
               ask_daemon(cli, worker, out);
     cli_checkpoint_fini(&out->checkpoint);

@@ -35,7 +35,7 @@ typedef struct {
 } cli_piece;
 
 /* Pairs a shard with the checkpoint's tensor. Fails if that is missing, has another shape or dtype,
- * or would be cut inside a byte. */
+ * lies in an absent file, or would be cut inside a byte. */
 TOPO_MUST_USE bool cli_piece_init(cli_context *cli, cli_piece *piece, const Topod__V1__Shard *shard,
                                   const cli_checkpoint *checkpoint);
 

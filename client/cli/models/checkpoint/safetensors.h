@@ -25,6 +25,7 @@ struct cli_weights_file {
     const char *path;
     cli_stored_tensor *tensors; /* by offset */
     size_t tensor_count;
+    bool absent; /* an index names it, but it is not on this machine */
 };
 
 /* Fills in `file` from the header of the file at its path. Errors name the file. */

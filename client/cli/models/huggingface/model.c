@@ -200,7 +200,7 @@ bool cli_import_model(cli_context *cli, const char *path, Topod__V1__JobSpec *sp
     cli_checkpoint checkpoint;
     cli_config config;
     topo_buf text = {0};
-    bool ok = cli_checkpoint_init(cli, &checkpoint, path) &&
+    bool ok = cli_checkpoint_init(cli, &checkpoint, path, CLI_EVERY_FILE) &&
               topo_read_text(checkpoint.config, MAX_CONFIG, &text, &cli->error) &&
               cli_config_parse(cli, checkpoint.config, &text, &config) &&
               cli_build_model(cli, &config, &checkpoint, spec, warnings);
