@@ -133,10 +133,12 @@ def test_an_fp8_weight_needs_its_scales(changed):
     refusal(*changed(config, {scales: random_tensor([3, 8], "F32")}), words=[scales, "[6, 16]"])
 
 
-def test_a_projection_that_was_not_quantised_is_taken_as_stored_with_a_warning(changed):
+def test_a_projection_that_was_not_quantised_must_be_listed_in_the_config(changed):
     changes = {O_PROJ: random_tensor([24, 64]), f"{O_PROJ}_scale_inv": None}
-    (warning,) = plan(*changed(small_config(**fp8(4, 4)), changes))["warnings"]
-    assert "layers.1.self_attn.o_proj" in warning
+    refusal(*changed(small_config(**fp8(4, 4)), changes), words=[O_PROJ, "modules_to_not_convert"])
+    listed = small_config(**fp8(4, 4, modules_to_not_convert=[O_PROJ.removesuffix(".weight")]))
+    assert plan(*changed(listed, {}))["warnings"] == []
+    refusal(*changed(listed, {O_PROJ: random_tensor([24, 64], "F8_E4M3")}), words=["scale_inv"])
 
 
 def test_the_experts_of_a_layer_must_be_alike(changed):

@@ -153,6 +153,18 @@ def test_experts_are_counted_by_any_of_their_keys(model, key):
     assert plan(*model(config | {key: 5}))["job"]["spec"]["model"]["experts"] == 5
 
 
+def test_deepseek_has_one_shared_expert_unless_the_config_says(model):
+    config = {key: value for key, value in DEEPSEEK.items() if key != "n_shared_experts"}
+    assert plan(*model(config)) == plan(*model(DEEPSEEK))
+
+
+def test_a_dcp_that_the_key_heads_do_not_allow_is_warned_of(model):
+    (warning,) = plan(*model(LLAMA_8B), "--tp", 8, "--dcp", 2)["warnings"]
+    assert "8 KV heads" in warning and "at least 16" in warning
+    assert plan(*model(LLAMA_8B), "--tp", 16, "--dcp", 2)["warnings"] == []
+    assert plan(*model(DEEPSEEK), "--tp", 8, "--dcp", 8)["warnings"] == []
+
+
 def test_sparse_layers_follow_the_config(model):
     config = small_config("qwen3_moe", num_hidden_layers=8, decoder_sparse_step=2)
     found = tensors(plan(*model(config)))

@@ -166,6 +166,8 @@ static bool read_sparse_step(const cli_keys *keys, cli_config *config) {
 
 static bool read_dense_layers(const cli_keys *keys, cli_config *config) {
     uint64_t dense = 0, step = 1;
+    if (!json_object_get(keys->object, "n_shared_experts"))
+        config->shared_experts = 1; /* as in transformers; null means none */
     if (!cli_key(keys, "first_k_dense_replace"))
         return cli_key_size(keys, "first_k_dense_replace", &dense);
     if (!cli_key_optional(keys, "first_k_dense_replace", 0, &dense) ||

@@ -1,5 +1,8 @@
 #include "client/cli/models/huggingface/model.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/file.h"
 #include "client/cli/models/huggingface/audit.h"
 #include "client/cli/models/huggingface/cuts.h"
@@ -14,7 +17,6 @@ typedef struct {
     bool has_weights;
     char *dtype;          /* of a plain tensor, where there are no weights to say */
     topo_map unquantised; /* the config's list */
-    const char *unscaled; /* a module that is quantised by the config alone */
     topo_buf tensors;     /* an array of pointers to the TensorSpecs so far */
 } builder;
 
@@ -39,18 +41,27 @@ static bool is_listed_unquantised(const builder *b, const char *name) {
     return false;
 }
 
-static bool is_quantised(builder *b, const cli_module *module, const Topod__V1__TensorSpec *scales,
-                         uint64_t layer) {
+static bool is_quantised(const builder *b, const cli_module *module,
+                         const Topod__V1__TensorSpec *scales, uint64_t layer) {
     char name[CLI_NAME_SIZE], scales_name[CLI_NAME_SIZE];
     cli_fill_name(module->name, layer, 0, name);
     cli_fill_name(scales->name, layer, 0, scales_name);
-    if (cli_checkpoint_find(b->audit.checkpoint, scales_name))
+    return cli_checkpoint_find(b->audit.checkpoint, scales_name) || !is_listed_unquantised(b, name);
+}
+
+/* vLLM goes by the config, so it would run such a weight with scales that were never loaded. */
+static bool check_has_scales(const builder *b, const cli_stored_tensor *stored) {
+    char scales[CLI_NAME_SIZE];
+    snprintf(scales, sizeof scales, "%s_scale_inv", stored->name);
+    if (cli_checkpoint_find(b->audit.checkpoint, scales))
         return true;
-    if (is_listed_unquantised(b, name))
-        return false;
-    if (b->has_weights && !b->unscaled)
-        b->unscaled = cli_sprintf(b->cli, "%s", name);
-    return !b->has_weights;
+    if (strncmp(stored->dtype, "F8", 2) == 0)
+        return cli_fail(b->cli, "%s: %s is %s, but the checkpoint has no %s for it",
+                        stored->file->path, stored->name, stored->dtype, scales);
+    return cli_fail(b->cli,
+                    "%s: %s is %s and there is no %s, but %s says FP8; remove its "
+                    "quantization_config, or list the module in modules_to_not_convert",
+                    stored->file->path, stored->name, stored->dtype, scales, b->config->path);
 }
 
 /* The dtype of `tensor` in `layer`, or NULL if the checkpoint's tensor does not fit. */
@@ -64,12 +75,9 @@ static char *find_dtype(builder *b, const cli_module *module, cli_tensor_role ro
     const cli_stored_tensor *stored = cli_audit_claim(&b->audit, tensor, layer);
     if (!stored)
         return NULL;
-    if (role == CLI_PLAIN_WEIGHT && b->config->block[0] && strncmp(stored->dtype, "F8", 2) == 0) {
-        (void)cli_fail(b->cli, "%s: %s is %s, but the checkpoint has no %s_scale_inv for it",
-                       stored->file->path, stored->name, stored->dtype, stored->name);
-        return NULL;
-    }
-    return stored->dtype;
+    bool is_fp8 = role == CLI_FP8_WEIGHT || (role == CLI_PLAIN_WEIGHT && b->config->block[0] &&
+                                             strncmp(stored->dtype, "F8", 2) == 0);
+    return !is_fp8 || check_has_scales(b, stored) ? stored->dtype : NULL;
 }
 
 /* Adds `layer` to the template, from index `first` on, that has this dtype; or to a new one. */
@@ -169,6 +177,22 @@ static void set_model(const builder *b, Topod__V1__JobSpec *spec) {
     spec->model = model;
 }
 
+/* The ranks of a dcp group share out a KV cache of which each would otherwise hold a copy. This is
+ * no refusal, as the weights are cut rightly all the same and a later `update` could not check it.
+ */
+static void warn_of_dcp(const builder *b, cli_warnings *warnings) {
+    const Topod__V1__ParallelismInfo *sizes = b->spec->parallelism;
+    if (!sizes || sizes->decode_context_parallel_size <= 1 ||
+        b->config->architecture->latent_attention)
+        return;
+    uint64_t least = b->config->kv_heads * sizes->decode_context_parallel_size;
+    if (sizes->tensor_parallel_size < least)
+        cli_warnings_add(b->cli, warnings,
+                         "with %" PRIu64
+                         " KV heads, vLLM refuses dcp=%u unless tp is at least %" PRIu64,
+                         b->config->kv_heads, sizes->decode_context_parallel_size, least);
+}
+
 bool cli_build_model(cli_context *cli, const cli_config *config, const cli_checkpoint *checkpoint,
                      Topod__V1__JobSpec *spec, cli_warnings *warnings) {
     builder b = {cli, config, spec, {cli, config, checkpoint}, checkpoint->file_count > 0};
@@ -182,11 +206,7 @@ bool cli_build_model(cli_context *cli, const cli_config *config, const cli_check
         if (!topo_map_puts(&b.unquantised, config->unquantised[i], &b))
             cli_need(NULL);
     bool ok = add_modules(&b) && cli_audit_rest(&b.audit, warnings);
-    if (b.unscaled)
-        cli_warnings_add(cli, warnings,
-                         "%s says FP8, but not every projection has scales (%s has none); those "
-                         "are taken as stored, and a loader may refuse them",
-                         config->path, b.unscaled);
+    warn_of_dcp(&b, warnings);
     if (ok)
         set_model(&b, spec);
     cli_audit_fini(&b.audit);
