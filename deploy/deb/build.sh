@@ -19,7 +19,9 @@ install -D -m 644 "$root/deploy/systemd/topod.service" "$tree/lib/systemd/system
 install -D -m 644 "$root/deploy/systemd/topod.default" "$tree/etc/default/topod"
 install -D -m 644 "$root/LICENSE" "$tree/usr/share/doc/topod/copyright"
 install -m 644 "$root"/docs/*.* "$root/deploy/prometheus/alerts.yml" "$tree/usr/share/doc/topod/"
-find "$tree/usr/share" -path '*/man/*' -type f -exec gzip -9n {} +
+find "$tree/usr/share/man" -type f -exec gzip -9n {} +
+# Where Debian's zsh looks.
+mv "$tree/usr/share/zsh/site-functions" "$tree/usr/share/zsh/vendor-completions"
 
 install -d "$tree/DEBIAN"
 install -m 755 "$here/postinst" "$here/prerm" "$here/postrm" "$tree/DEBIAN/"
