@@ -111,7 +111,7 @@ def _large_applies():
 
 def applies(run):
     table = Table("p99 latency of queries, sent one a millisecond", "µs")
-    count, requests = run.scaled(2000), _large_applies()
+    count, requests = run.scaled(1500), _large_applies()
     with processes.topod(run.scratch) as server:
         client = server.daemon.connect()
 

@@ -141,8 +141,8 @@ static void make_calls(size_t count, bool paced) {
     }
     run_to_the_end();
     qsort(load.latencies_ns, count, sizeof *load.latencies_ns, compare_latencies);
-    printf("\"wrong\": %zu, \"p99_ns\": %zu, \"max_ns\": %zu", load.wrong,
-           (size_t)load.latencies_ns[count * 99 / 100], (size_t)load.latencies_ns[count - 1]);
+    printf("\"wrong\": %zu, \"p99_ns\": %zu", load.wrong,
+           (size_t)load.latencies_ns[count * 99 / 100]);
     free(load.latencies_ns);
     free(load.calls);
 }

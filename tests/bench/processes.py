@@ -56,9 +56,9 @@ class Server:
     def wait_for_descriptors(self, count):
         eventually(lambda: self.descriptors() <= count, "the server to close its connections")
 
-    def cost_us(self, work):
+    def cost_us(self, work, *arguments):
         before = self.cpu_us()
-        work()
+        work(*arguments)
         return self.cpu_us() - before
 
 

@@ -13,7 +13,7 @@ from harness import wire
 from harness.certs import Authority
 
 # Fewer calls for the slower servers, so that each is measured for about as long.
-CALL_SHARE = {"topod": 1, "floor": 1, "grpc++ async": 4, "grpc++ callback": 4, "etcd": 12}
+CALL_SHARE = {"grpc++ async": 4, "grpc++ callback": 4, "etcd": 12}
 # How long a connection has been quiet when it is measured as idle.
 SETTLING_SECONDS = 0.5
 
@@ -24,22 +24,22 @@ def _per_call(run, table, loads):
         call(max(count // 8, 64))
     for _ in range(run.rounds):
         for name, (server, call, count) in loads.items():
-            table.add(name, server.cost_us(lambda: call(count)) / count)  # noqa: B023
+            table.add(name, server.cost_us(call, count) / count)
 
 
 def _all_servers(run, stack, connections, streams, calls):
     loads = {}
-    for name in questions.SERVERS:
+    for name in [*questions.SERVERS, questions.ONE_LOOP]:
         target = stack.enter_context(questions.serve(name, run.scratch, run.stored))
         load = stack.enter_context(target.load(run.scratch, connections, streams))
-        loads[name] = (target.server, load.call, run.scaled(calls) // CALL_SHARE[name])
+        loads[name] = (target.server, load.call, run.scaled(calls) // CALL_SHARE.get(name, 1))
     return loads
 
 
 def busy(run):
     table = Table("Server CPU a request, 16 connections of 32 streams", "µs")
     with contextlib.ExitStack() as stack:
-        _per_call(run, table, _all_servers(run, stack, 16, 32, 120_000))
+        _per_call(run, table, _all_servers(run, stack, 16, 32, 60_000))
     table.at_most("topod", 1.5, "floor").at_most("topod", 1 / 4, "grpc++")
     return [table.at_most("topod", 1 / 15, "etcd")]
 
@@ -53,13 +53,13 @@ def _tcpstore(run, stack, connections):
     def call(count):
         assert processes.ask(client, count) == 0, "TCPStore returned wrong bytes"
 
-    return server, call, connections * run.scaled(150)
+    return server, call, connections * run.scaled(100)
 
 
 def single(run):
     table = Table("Server CPU a request, 64 connections of 1 stream", "µs")
     with contextlib.ExitStack() as stack:
-        loads = _all_servers(run, stack, 64, 1, 40_000)
+        loads = _all_servers(run, stack, 64, 1, 18_000)
         if run.torch_python:
             loads["TCPStore"] = _tcpstore(run, stack, 64)
         _per_call(run, table, loads)
@@ -107,7 +107,7 @@ def scale(run):
         for job in (questions.Job(2, 2, 2), questions.Job(8, 16, 8192)):
             target = questions.ranks_of(run.scratch, server, job)
             load = stack.enter_context(target.load(run.scratch, 16, 32))
-            loads[f"{job.ranks:,} ranks"] = (server, load.call, run.scaled(120_000))
+            loads[f"{job.ranks:,} ranks"] = (server, load.call, run.scaled(60_000))
         _per_call(run, table, loads)
     return [table.at_most("1,048,576 ranks", 1.2, "8 ranks")]
 

@@ -68,6 +68,9 @@ class Job:
 
 
 USUAL_JOB = Job(tp=8, pp=16, dp=1024)
+SERVERS = ["topod", "floor", "grpc++ async", "grpc++ callback", "etcd"]
+# For comparison alone: the floor has one thread, and targets are for topod's default.
+ONE_LOOP = "topod, one loop"
 
 
 @dataclasses.dataclass
@@ -118,9 +121,9 @@ def _stored(scratch, server, path, request, stored):
 
 @contextlib.contextmanager
 def serve(name, scratch, stored):
-    """One of SERVERS, newly started. A peer returns `stored`."""
-    if name == "topod":
-        with processes.topod(scratch) as server:
+    """One of SERVERS, or ONE_LOOP, newly started. A peer returns `stored`."""
+    if name in ("topod", ONE_LOOP):
+        with processes.topod(scratch, *(["--threads", 1] if name == ONE_LOOP else [])) as server:
             yield ranks_of(scratch, server)
     elif name == "etcd":
         with processes.etcd(scratch) as server:
@@ -137,6 +140,3 @@ def serve(name, scratch, stored):
         api = name.removeprefix("grpc++ ")
         with processes.peer(processes.PROGRAMS / "grpc-peer", api, scratch.file(stored)) as server:
             yield _stored(scratch, server, "/bench.Stored/Get", field(1, b"rank"), stored)
-
-
-SERVERS = ["topod", "floor", "grpc++ async", "grpc++ callback", "etcd"]

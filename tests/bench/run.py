@@ -7,6 +7,7 @@ import argparse
 import json
 import pathlib
 import resource
+import signal
 import sys
 import tempfile
 
@@ -35,7 +36,7 @@ class Run:
     def __init__(self, arguments, folder):
         self.scratch = processes.Scratch(folder)
         self._divisor = 10 if arguments.quick else 1
-        self.rounds = arguments.rounds or (3 if arguments.quick else 7)
+        self.rounds = arguments.rounds or (3 if arguments.quick else 11)
         # For the rows that start their servers anew each time.
         self.few_rounds = arguments.rounds or (1 if arguments.quick else 3)
         self.torch_python = arguments.torch_python if arguments.torch_python.exists() else None
@@ -70,6 +71,8 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
+    # So that the servers are stopped too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     if most < DESCRIPTORS and not arguments.quick:
