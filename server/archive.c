@@ -4,9 +4,6 @@
 
 #include "server/store/store.h"
 
-/* A job is held in memory until it is complete. */
-#define ARCHIVE_MAX ((size_t)2 << 30)
-
 static bool blame_backup(const srv_archive *archive, topo_error *error) {
     if (error->code == TOPO_DATA_LOSS)
         error->code = TOPO_INVALID_ARGUMENT;
@@ -34,14 +31,11 @@ static bool add_piece(srv_archive *archive, const Topod__V1__BackupEntry *entry,
                          "only its last entry, of revision 0, may have `last` set");
     if (archive->number && entry->revision != archive->number && !end_revision(archive, error))
         return false;
-    if (!archive->number && entry->revision && archive->total_bytes)
+    if (!archive->number && entry->revision && archive->pieces.size)
         return topo_fail(error, TOPO_DATA_LOSS, "its entries are out of order");
     archive->number = entry->revision;
-    archive->total_bytes += entry->data.len;
-    if (archive->pieces.size + entry->data.len > STORE_VALUE_MAX ||
-        archive->total_bytes > ARCHIVE_MAX)
-        return topo_fail(error, TOPO_RESOURCE_EXHAUSTED,
-                         "it is past the limit of 16 MiB a revision and 2 GiB a job");
+    if (archive->pieces.size + entry->data.len > STORE_VALUE_MAX)
+        return topo_fail(error, TOPO_RESOURCE_EXHAUSTED, "a record is past the limit of 16 MiB");
     topo_buf_append(&archive->pieces, entry->data.data, entry->data.len);
     if (archive->pieces.failed)
         return topo_fail_memory(error);

@@ -15,7 +15,6 @@ typedef struct {
 
     uint64_t number; /* of the record whose pieces are in `pieces` */
     topo_buf pieces;
-    size_t total_bytes;
 } srv_archive;
 
 /* Takes the next entry, which may be NULL. A backup that is damaged or out of order is

@@ -46,6 +46,7 @@ typedef struct srv_core {
 
     /* Any thread may change these. */
     atomic_size_t request_bytes; /* of the large requests that are being worked on */
+    atomic_size_t restore_bytes; /* that restores hold until they are complete */
     atomic_size_t waiting_calls;
 
     /* The coordinator writes these, and any thread may read them. */

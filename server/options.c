@@ -91,6 +91,8 @@ static const option table[] = {
      "Calls that wait for a job or its hosts", 1, UINT32_MAX},
     {"max-pending-changes", NUMBER, AT(max_pending_changes), "N", "4096",
      "Changes in progress", 1, UINT32_MAX},
+    {"max-restore-bytes", BYTES, AT(max_restore_bytes), "SIZE", "1GiB",
+     "What restores in progress hold in memory", 1024, TIB},
     {"max-header-bytes", BYTES, AT(limits.max_header_bytes), "SIZE", "16KiB",
      "A call's headers", 1024, 1 << 20},
     {"max-connection-bytes", BYTES, AT(limits.max_connection_bytes), "SIZE", "64MiB",

@@ -23,7 +23,7 @@ typedef struct {
     uint64_t drain_delay_ms, drain_timeout_ms;
     const char *log_format, *log_level;
 
-    uint64_t max_connections, max_waiting_calls, max_pending_changes;
+    uint64_t max_connections, max_waiting_calls, max_pending_changes, max_restore_bytes;
     rpc_limits limits;
 
     bool help, version;

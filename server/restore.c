@@ -15,10 +15,14 @@
 #include "server/audit.h"
 #include "server/transaction.h"
 
+/* What an entry costs in memory, beyond its data. */
+#define ENTRY_OVERHEAD 4096
+
 typedef struct {
     srv_archive archive;
     srv_errand errand;
     srv_core *core;
+    size_t charged;            /* to core->restore_bytes */
     const char *caller, *peer; /* in the archive's arena */
     uint64_t id;
     uint64_t shift; /* added to every revision's number */
@@ -34,6 +38,7 @@ typedef struct {
 } restore;
 
 static void restore_free(restore *self) {
+    atomic_fetch_sub(&self->core->restore_bytes, self->charged);
     srv_archive_fini(&self->archive);
     free(self);
 }
@@ -183,7 +188,6 @@ static void on_checked(uv_work_t *work, int status) {
 
 static void start(srv_errand *errand, srv_core *core) {
     restore *self = TOPO_CONTAINER_OF(errand, restore, errand);
-    self->core = core;
     uv_queue_work(&core->uv, &self->work, check_in_pool, on_checked);
 }
 
@@ -200,15 +204,31 @@ static void on_restored(srv_errand *errand, srv_call *call) {
 
 /* The call's, made at first need. NULL once the call has been failed for want of memory. */
 static restore *restore_of(srv_call *call) {
-    if (!call->user && !(call->user = calloc(1, sizeof(restore))))
+    restore *self = call->user ? call->user : calloc(1, sizeof *self);
+    if (self)
+        self->core = call->loop->core;
+    else
         srv_call_fail_memory(call);
-    return call->user;
+    return call->user = self;
+}
+
+/* A job is held in memory until it is complete, beyond the reach of rpc/'s limits. */
+static bool charge(restore *self, const Topod__V1__BackupEntry *entry, topo_error *error) {
+    size_t cost = (entry ? entry->data.len : 0) + ENTRY_OVERHEAD;
+    uint64_t limit = self->core->options->max_restore_bytes;
+    self->charged += cost;
+    return atomic_fetch_add(&self->core->restore_bytes, cost) + cost <= limit ||
+           topo_fail(error, TOPO_RESOURCE_EXHAUSTED,
+                     "restores in progress are past the limit of %" PRIu64
+                     " bytes; restore one job at a time, or raise --max-restore-bytes",
+                     limit);
 }
 
 static void on_entry(srv_call *call, ProtobufCMessage *request) {
+    const Topod__V1__BackupEntry *entry = ((Topod__V1__RestoreJobRequest *)request)->entry;
     restore *self = restore_of(call);
-    if (self && !srv_archive_add(&self->archive, ((Topod__V1__RestoreJobRequest *)request)->entry,
-                                 &self->error))
+    if (self && (!charge(self, entry, &self->error) ||
+                 !srv_archive_add(&self->archive, entry, &self->error)))
         rpc_call_fail(call->rpc, &self->error);
 }
 

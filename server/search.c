@@ -90,8 +90,10 @@ static bool store_may_know_better(const question *self, const srv_registry *regi
     const srv_revision *newest = srv_registry_revision(registry, self->name, 0, NULL);
     if (!newest)
         return !target->wait; /* the feed brings the job to those who wait */
-    uint64_t least = target->revision ? target->revision : self->min_revision;
-    return self->newest || TOPO_MAX(least, target->base_revision) > newest->number;
+    /* After a restore, the name's highest number may be past its newest revision. */
+    uint64_t highest = srv_registry_find(registry, self->name)->head->last_revision;
+    return self->newest || TOPO_MAX(target->revision, target->base_revision) > newest->number ||
+           (!target->revision && self->min_revision > highest);
 }
 
 static void answer_question(srv_errand *errand, srv_core *core) {

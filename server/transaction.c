@@ -90,6 +90,9 @@ void srv_transaction_delete(srv_transaction *self, const srv_job *job, const cha
 }
 
 bool srv_transaction_seal(srv_transaction *self, topo_error *error) {
+    if (self->head.last_revision > INT64_MAX)
+        return topo_fail(error, TOPO_FAILED_PRECONDITION,
+                         "job %s has used up its revision numbers; use another name", self->job);
     topo_buf head = {0};
     char key[SRV_KEY_SIZE];
     bool encoded = rpc_encode(&self->head.base, &head);

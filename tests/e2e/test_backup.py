@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from harness.wire import job_spec, refused
+from harness.wire import job_spec, message, refused
 
 
 def back_up(client):
@@ -101,3 +101,34 @@ def test_a_spoilt_backup_restores_nothing(source, spoil, code, words):
     with refused(code, words):
         restore(source, spoil(entries))
     assert not source.call("ListJobs").jobs
+
+
+def test_a_backup_cannot_make_the_daemon_store_what_it_could_not_read(daemon, client):
+    head = message("topod.store.v1.JobHead", {"format": 1, "last_revision": 2**63 - 1})
+    entry = message("BackupEntry", {"job": "job", "last": True})
+    entry.data = head.SerializeToString()
+    restore(client, [entry])
+    with refused("FAILED_PRECONDITION", "revision numbers"):
+        client.apply(job_spec())
+    assert daemon.restart().connect().apply(job_spec("other")).changed
+
+
+def test_restores_hold_bounded_memory_and_give_it_back(source, start_daemon):
+    source.apply(job_spec("small"))
+    backup = back_up(source)
+    target = start_daemon("--max-restore-bytes", "12KiB").connect()
+    with refused("RESOURCE_EXHAUSTED", "--max-restore-bytes"):
+        restore(target, backup["job"])
+    assert [restore(target, backup["small"]).changed for _ in range(3)] == [True, False, False]
+
+
+def test_a_client_that_saw_a_later_revision_than_was_restored_needs_no_etcd(start_daemon, etcd):
+    client = start_daemon("--store", etcd.url()).connect()
+    client.apply(job_spec())
+    entries = back_up(client)["job"]
+    client.apply(job_spec(tp=2))
+    client.call("DeleteJob", job="job")
+    restore(client, entries)
+    etcd.kill()
+    reply = client.call("GetRank", job="job", worker={"rank": 0}, freshness={"min_revision": 2})
+    assert reply.revision == 1

@@ -193,3 +193,16 @@ def test_costly_queries_take_turns_and_survive_cancels(client):
     expected = client.call("PlanReshard", job="job", from_revision=1)
     assert expected.moved_bytes > 0
     assert all(call.result() == expected for call in calls[1::2])
+
+
+@pytest.mark.parametrize("healed", [False, True])
+def test_it_stops_while_etcd_is_out_of_reach(start_daemon, etcd, healed):
+    link = etcd.relay()
+    daemon = start_daemon("--store", etcd.url(addresses=[link.address]), "--store-timeout", "3s")
+    link.cut()
+    with refused("UNAVAILABLE"):
+        daemon.connect().apply(job_spec())
+    if healed:
+        link.heal()
+    daemon.process.terminate()
+    assert daemon.wait() == 0

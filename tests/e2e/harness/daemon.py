@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 import signal
+import socket
 import subprocess
 
 from .paths import TOPOCTL, TOPOD, clean_environment
@@ -43,9 +44,21 @@ class Daemon:
         self.address = "127.0.0.1:0"
         self.process = None
         self._clients = []
+        self._reservation = None
+
+    def reserve_port(self):
+        """Keeps a port from other programs until `close`. The daemon may still listen on it."""
+        if not self._reservation:
+            self._reservation = socket.socket()
+            self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            self._reservation.bind(("127.0.0.1", 0))
+            self.address = f"127.0.0.1:{self._reservation.getsockname()[1]}"
+        return self.address
 
     def launch(self):
         """Starts the process, and does not wait for it."""
+        if self.address == "127.0.0.1:0" and "--listen" not in self.flags:
+            self.reserve_port()
         defaults = {"--listen": self.address, "--threads": "2"}
         if "--store" not in self.flags:
             defaults["--data-dir"] = self.data_dir
@@ -134,4 +147,6 @@ class Daemon:
     def close(self):
         for client in self._clients:
             client.close()
+        if self._reservation:
+            self._reservation.close()
         self.stop()
