@@ -232,7 +232,7 @@ def test_the_history_is_sound_whatever_the_faults(start_etcd, new_daemon):
     workload, rng = Workload(cluster), random.Random(SEED)
     with workload.running():
         workload.wait_for_writes(10)
-        eventually(lambda: workload.placements, "hosts to be placed")
+        eventually(lambda: any(each.revision > 2 for each in workload.placements), "a replacement")
         for _ in range(ROUNDS):
             for fault in cluster.faults(rng):
                 mend = fault()
