@@ -109,7 +109,11 @@ def test_a_dry_run_shows_what_would_move(daemon, client):
     client.apply(job_spec("chat", tp=2, hosts="gpu1", devices_per_host=4, model=MODEL))
     shown = daemon.ctl("update", "chat", "--dp", 2, "--dry-run").stdout
     rows = [" ".join(line.split()) for line in shown.splitlines()]
-    assert rows[1:4] == ["ranks that move 2 of 4", "bytes that move 256 B", "bytes that stay 256 B"]
+    assert rows[1:4] == [
+        "ranks that change device 2 of 4",
+        "bytes that move 256 B",
+        "bytes that stay 256 B",
+    ]
     assert daemon.ctl_json("get", "chat")["job"]["revision"] == 1
 
 

@@ -46,8 +46,8 @@ static void *call_guarded(cli_context *cli, ProtobufCMessage *request) {
 static void print_movement(cli_context *cli, const Topod__V1__Job *job,
                            const Topod__V1__Movement *movement) {
     cli_table facts = cli_facts_start();
-    cli_fact(&facts, "  ranks that move", "%s of %s", cli_show_number(cli, movement->moved_ranks),
-             cli_show_number(cli, job->rank_count));
+    cli_fact(&facts, "  ranks that change device", "%s of %s",
+             cli_show_number(cli, movement->moved_ranks), cli_show_number(cli, job->rank_count));
     if (*movement->not_counted) {
         cli_fact(&facts, "  bytes", "not counted: %s", movement->not_counted);
     } else if (job->spec->model) {
