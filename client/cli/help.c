@@ -53,13 +53,15 @@ static void print_heading(const char *title) {
     cli_line(stdout, CLI_BOLD, "%s:", title);
 }
 
-const char *cli_option_synopsis(cli_context *cli, const cli_option *option) {
+/* "-f, --file FILE" */
+static const char *option_synopsis(cli_context *cli, const cli_option *option) {
     return cli_sprintf(cli, "%s--%s%s%s",
                        option->letter ? cli_sprintf(cli, "-%c, ", option->letter) : "",
                        option->name, option->value ? " " : "", option->value ? option->value : "");
 }
 
-const char *cli_option_help(cli_context *cli, const cli_option *option) {
+/* Its help, with its other names and its variable. */
+static const char *option_help(cli_context *cli, const cli_option *option) {
     size_t count;
     char **aliases = cli_split(cli, option->aliases ? option->aliases : "", ' ', &count);
     topo_buf text = {0};
@@ -72,7 +74,7 @@ const char *cli_option_help(cli_context *cli, const cli_option *option) {
 }
 
 static void print_option(cli_context *cli, const cli_option *option) {
-    print_entry(cli_option_synopsis(cli, option), cli_option_help(cli, option), OPTION_COLUMN);
+    print_entry(option_synopsis(cli, option), option_help(cli, option), OPTION_COLUMN);
 }
 
 static void print_examples(const char *examples) {

@@ -107,8 +107,8 @@ static bool join_later_pages(unary_call *call, ProtobufCMessage *joined, topo_er
     return ok;
 }
 
-static void *run(client_handle *client, const ProtobufCMessage *request, uint64_t timeout_ms,
-                 bool all_pages, topo_arena *arena, topo_error *error) {
+void *client_call_within(client_handle *client, const ProtobufCMessage *request,
+                         uint64_t timeout_ms, topo_arena *arena, topo_error *error) {
     unary_call call = {
         .retry = client_retry_start(timeout_ms ? timeout_ms : client->settings.timeout_ms,
                                     client->settings.fail_fast),
@@ -123,7 +123,7 @@ static void *run(client_handle *client, const ProtobufCMessage *request, uint64_
 
     bool ok = exchange(&call, error);
     ProtobufCMessage *reply = call.reply;
-    ok = ok && (!all_pages || join_later_pages(&call, reply, error));
+    ok = ok && join_later_pages(&call, reply, error);
     client_return_link(client, call.link);
     if (ok)
         client_observe(client, request, reply);
@@ -134,15 +134,5 @@ static void *run(client_handle *client, const ProtobufCMessage *request, uint64_
 
 void *client_call(client_handle *client, const ProtobufCMessage *request, topo_arena *arena,
                   topo_error *error) {
-    return run(client, request, 0, true, arena, error);
-}
-
-void *client_call_within(client_handle *client, const ProtobufCMessage *request,
-                         uint64_t timeout_ms, topo_arena *arena, topo_error *error) {
-    return run(client, request, timeout_ms, true, arena, error);
-}
-
-void *client_call_page(client_handle *client, const ProtobufCMessage *request, topo_arena *arena,
-                       topo_error *error) {
-    return run(client, request, 0, false, arena, error);
+    return client_call_within(client, request, 0, arena, error);
 }

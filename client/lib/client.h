@@ -68,15 +68,11 @@ TOPO_MUST_USE void *client_call(client_handle *client, const ProtobufCMessage *r
 TOPO_MUST_USE void *client_call_within(client_handle *client, const ProtobufCMessage *request,
                                        uint64_t timeout_ms, topo_arena *arena, topo_error *error);
 
-/* client_call() for one page: the caller passes next_page_token back, until it is empty. */
-TOPO_MUST_USE void *client_call_page(client_handle *client, const ProtobufCMessage *request,
-                                     topo_arena *arena, topo_error *error);
-
 /* ---- Streams ----
  *
  * A stream is one call on one connection: it is not sent again when that breaks. (Join and Watch
- * that reconnect by themselves are in follow.h.) One thread at a time may use it, apart from
- * client_stream_cancel(). A slow side holds the other back, so little is ever buffered. */
+ * that reconnect by themselves are in follow.h.) One thread at a time may use it. A slow side holds
+ * the other back, so little is ever buffered. */
 
 typedef struct client_stream client_stream;
 
@@ -103,9 +99,6 @@ TOPO_MUST_USE bool client_stream_send(client_stream *stream, const ProtobufCMess
  * into `arena`. */
 TOPO_MUST_USE client_event client_stream_next(client_stream *stream, uint64_t timeout_ms,
                                               topo_arena *arena, void **reply, topo_error *error);
-
-/* From any thread: ends the call, so that a wait for it fails with CANCELLED. */
-void client_stream_cancel(client_stream *stream);
 
 /* Cancels the call if it is still open. Harmless for NULL. */
 void client_stream_free(client_stream *stream);

@@ -115,10 +115,6 @@ client_event client_stream_next(client_stream *stream, uint64_t timeout_ms, topo
     return *reply ? CLIENT_MESSAGE : CLIENT_FAILED;
 }
 
-void client_stream_cancel(client_stream *stream) {
-    client_link_cancel(stream->link);
-}
-
 void client_stream_free(client_stream *stream) {
     if (!stream)
         return;

@@ -100,8 +100,10 @@ static bool init_without_file(cli_context *cli, cli_piece *piece) {
     return measure(cli, piece);
 }
 
-bool cli_piece_init(cli_context *cli, cli_piece *piece, const Topod__V1__Shard *shard,
-                    const cli_checkpoint *checkpoint) {
+/* Pairs a shard with the checkpoint's tensor. Fails if that is missing, has another shape or dtype,
+ * lies in an absent file, or would be cut inside a byte. */
+static bool piece_init(cli_context *cli, cli_piece *piece, const Topod__V1__Shard *shard,
+                       const cli_checkpoint *checkpoint) {
     static const char way_out[] = "give the job's own checkpoint, or update the job with --model";
     const cli_stored_tensor *stored = cli_checkpoint_find(checkpoint, shard->tensor);
     *piece = (cli_piece){shard, stored};
@@ -149,7 +151,7 @@ static bool ask_daemon(cli_context *cli, Topod__V1__Worker *worker, cli_rank_pie
     out->count = reply->n_shards;
     out->pieces = CLI_NEW(cli, cli_piece, out->count);
     for (size_t i = 0; i < out->count; i++)
-        if (!cli_piece_init(cli, &out->pieces[i], reply->shards[i], &out->checkpoint))
+        if (!piece_init(cli, &out->pieces[i], reply->shards[i], &out->checkpoint))
             return false;
     qsort(out->pieces, out->count, sizeof *out->pieces, by_place);
     return true;

@@ -34,11 +34,6 @@ typedef struct {
     uint64_t size; /* of the shard, padding included */
 } cli_piece;
 
-/* Pairs a shard with the checkpoint's tensor. Fails if that is missing, has another shape or dtype,
- * lies in an absent file, or would be cut inside a byte. */
-TOPO_MUST_USE bool cli_piece_init(cli_context *cli, cli_piece *piece, const Topod__V1__Shard *shard,
-                                  const cli_checkpoint *checkpoint);
-
 /* The runs of one of the shard's boxes. */
 cli_runs cli_piece_runs(const cli_piece *piece, size_t box);
 
