@@ -186,7 +186,7 @@ static bool judge_claims(srv_roster *roster) {
         srv_claim *claim = TOPO_CONTAINER_OF(link, srv_claim, link);
         if (!claim->resolved)
             srv_claim_resolve(roster, claim);
-        if (claim->record->revision <= roster->deleted_revision)
+        if (claim->record->head_version < roster->deleted_version)
             claim->verdict = SRV_CLAIM_SUPERSEDED;
         else
             claim->verdict = claim->fit ? SRV_CLAIM_NEW : SRV_CLAIM_UNFIT;

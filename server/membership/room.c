@@ -178,9 +178,8 @@ void srv_room_clear(srv_room *room) {
     srv_sessions_end(room, &error);
     srv_presence_forget_refusals(&room->presence);
     const srv_job *job = srv_registry_find_name(room->membership->core->registry, room->name);
-    uint64_t revision = job ? job->head->last_revision : 0;
-    srv_roster_clear(&room->roster, revision);
-    if (revision && !srv_watch_announce_deleted(room, revision))
+    srv_roster_clear(&room->roster, job ? job->head_version : 0);
+    if (job && !srv_watch_announce_deleted(room, job->head->last_revision))
         srv_room_retry_at(room, topo_monotonic_ms() + SRV_RETRY_MS);
 }
 

@@ -141,8 +141,8 @@ void srv_roster_set_run(srv_roster *roster, const srv_run_record *run, uint64_t 
     roster->stale = true;
 }
 
-void srv_roster_clear(srv_roster *roster, uint64_t revision) {
-    roster->deleted_revision = revision;
+void srv_roster_clear(srv_roster *roster, uint64_t head_version) {
+    roster->deleted_version = head_version;
     TOPO_LIST_FOREACH (link, &roster->claims)
         TOPO_CONTAINER_OF(link, srv_claim, link)->verdict = SRV_CLAIM_NEW;
     for (uint32_t i = 0; roster->job && i < roster->job->devices.host_count; i++) {

@@ -96,7 +96,7 @@ typedef struct {
     topo_list losses;
     topo_map barred; /* name -> srv_replacement */
     topo_arena job_arena;
-    uint64_t deleted_revision; /* claims from this revision or before are of a deleted job */
+    uint64_t deleted_version; /* claims with an older head_version are of a deleted job */
     bool digested;
     uint64_t layout_digest, assignment_digest;
 
@@ -128,8 +128,8 @@ TOPO_MUST_USE bool srv_roster_put(srv_roster *roster, const char *key, uint64_t 
                                   uint64_t now_ms, topo_error *error);
 void srv_roster_remove(srv_roster *roster, const char *key, uint64_t now_ms);
 
-/* The job was deleted after `revision`. Its claims and losses mean nothing to the next. */
-void srv_roster_clear(srv_roster *roster, uint64_t revision);
+/* The job was deleted at `head_version`. Its claims and losses mean nothing to the next. */
+void srv_roster_clear(srv_roster *roster, uint64_t head_version);
 
 /* Hosts could not have reached the daemon until now, so every grace period starts again. */
 void srv_roster_forgive(srv_roster *roster, uint64_t now_ms);

@@ -72,15 +72,14 @@ static bool enter(srv_session *session, topo_error *error) {
         srv_session_explain_offline(membership, error);
         return false;
     }
-    const srv_revision *newest =
-        srv_registry_revision(membership->core->registry, session->stream->job, 0, error);
-    if (!newest)
+    const srv_registry *registry = membership->core->registry;
+    if (!srv_registry_revision(registry, session->stream->job, 0, error))
         return false;
     srv_room *room = srv_room_open(membership, session->stream->job);
     if (!room || !srv_presence_add(&room->presence, session))
         return topo_fail(error, TOPO_UNAVAILABLE, "out of memory");
     session->room = room;
-    session->claim.revision = newest->number;
+    session->claim.head_version = srv_registry_find(registry, room->name)->head_version;
     session->claim.serial = ++membership->last_serial;
     /* A step back of the clock must not make a newer stream look older. */
     int64_t unix_ms = topo_unix_ms();
@@ -271,7 +270,9 @@ static bool tell(srv_round *round, srv_session *session, const srv_claim *claim)
         return true;
     bool running = order.step == SRV_STEP(RUN);
     uint64_t revision = running ? run->revision : round->room->snapshot->number;
-    uint64_t facts[] = {revision, order.step, order.attempt, run->state, run->attempt};
+    /* A number may come to mean another revision, after a delete and a restore. */
+    uint64_t content = running ? 0 : round->room->snapshot->revision->digest;
+    uint64_t facts[] = {revision, content, order.step, order.attempt, run->state, run->attempt};
     uint64_t digest = topo_hash(0, facts, sizeof facts) | 1;
     if (!prepare_news(round))
         return false;

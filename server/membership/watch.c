@@ -38,8 +38,8 @@ typedef struct {
     topo_list link;
     rpc_call *call;
     srv_board *board;
-    uint64_t least_revision;
-    uint64_t digest; /* of the state that the client has */
+    uint64_t least_revision; /* until the board has caught up; after that, a restore may go back */
+    uint64_t digest;         /* of the state that the client has */
 } srv_watcher;
 
 static void unref(srv_notice *notice) {
@@ -77,6 +77,7 @@ static void update(srv_watcher *watcher) {
     const srv_notice *notice = watcher->board->notice;
     if (!notice || notice->revision < watcher->least_revision)
         return;
+    watcher->least_revision = 0;
     if (!notice->bytes.size) {
         topo_error error;
         topo_error_set(&error, TOPO_NOT_FOUND, "job %s was deleted", notice->job);
@@ -133,7 +134,13 @@ static bool ask_for_notice(srv_call *call, const char *job) {
 static void on_found(srv_call *call, const srv_target *target, const srv_found *found) {
     srv_watcher *watcher = call->user;
     srv_board *board = open_board(call->loop, target->job);
-    if (!board || (!board->notice && topo_list_empty(&board->watchers) &&
+    /* A restore may have undone the delete, so the room is asked to say it again. */
+    bool doubted = board && board->notice && !board->notice->bytes.size;
+    if (doubted) {
+        unref(board->notice);
+        board->notice = NULL;
+    }
+    if (!board || (!board->notice && (doubted || topo_list_empty(&board->watchers)) &&
                    !ask_for_notice(call, target->job))) {
         rpc_call_finish(call->rpc, TOPO_UNAVAILABLE, "out of memory");
         return;
@@ -216,10 +223,10 @@ bool srv_watch_announce(srv_room *room) {
     state.ready = room->roster.found.ready;
     state.run = room->roster.run->run;
     /* It is the same on every replica, and odd, so never 0. */
-    uint64_t facts[] = {state.revision, room->roster.found.ready, state.run->state,
-                        state.run->attempt};
+    uint64_t facts[] = {room->snapshot->revision->digest, room->roster.found.ready,
+                        state.run->state, state.run->attempt};
     uint64_t digest =
-        topo_hash(topo_hash(0, facts, sizeof facts), state.job, strlen(state.job)) | 1;
+        topo_hash(topo_hash(0, facts, sizeof facts), state.run->id, strlen(state.run->id)) | 1;
     if (digest == room->announced)
         return true;
     char token[TOKEN_SIZE];

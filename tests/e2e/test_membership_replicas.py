@@ -8,6 +8,7 @@ import pytest
 from harness.hosts import Host, enum_name, join, launch, wait_for_status, watch
 from harness.waiting import eventually
 from harness.wire import job_spec, refused
+from test_backup import back_up, restore
 
 
 @pytest.fixture
@@ -147,3 +148,16 @@ def test_a_replica_that_lost_its_lease_publishes_its_hosts_again(start_replica):
         rejoin(kept, near)
     wait_for_status(far, "job", present="a,b")
     assert not newcomer.ended
+
+
+def test_a_restored_job_takes_new_hosts_and_none_of_the_deleted_ones(etcd, start_daemon):
+    doomed, other = (start_daemon("--store", etcd.url(), "--store-lease", "60s") for _ in range(2))
+    client = other.connect()
+    client.apply(job_spec(hosts="a"))
+    entries = back_up(client)["job"]
+    join(doomed.connect(), "job", "a")
+    doomed.kill()
+    client.call("DeleteJob", job="job", force=True)
+    restore(client, entries)
+    assert client.call("GetStatus", job="job").missing.names == "a"
+    assert join(client, "job", "a").ranks() == [0]

@@ -3,6 +3,7 @@
 from harness.hosts import enum_name, join, launch, watch
 from harness.swarm import Swarm
 from harness.wire import job_spec, refused
+from test_backup import back_up, restore
 
 
 def test_a_watcher_hears_of_revisions_readiness_and_runs(client):
@@ -42,6 +43,17 @@ def test_a_watch_ends_when_its_job_is_deleted(client):
         watcher.end()
     client.apply(job_spec())
     assert watch(client, "job").until().revision == 2
+
+
+def test_a_job_that_is_restored_with_old_numbers_can_be_watched_and_joined_at_once(client):
+    client.apply(job_spec(dp=4096, hosts="n[1-4096]"))
+    entries = back_up(client)["job"]
+    for _ in range(10):
+        client.apply(job_spec(), force=True)
+        client.call("DeleteJob", job="job", force=True)
+        restore(client, entries)
+        assert watch(client, "job").until().revision == 1
+        assert join(client, "job", "n2").ranks() == [1]
 
 
 def test_a_made_up_token_is_refused(client):

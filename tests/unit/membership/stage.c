@@ -73,7 +73,7 @@ srv_claim_record *stage_claim(stage *self, const char *host, uint32_t devices,
                               const char *location) {
     srv_claim_record *claim = new_message(self, &topod__store__v1__claim__descriptor);
     claim->serial = ++self->serial;
-    claim->revision = self->revision;
+    claim->head_version = 2 * self->revision;
     claim->join_unix_ms = (int64_t)self->now_ms;
     claim->report = new_message(self, &topod__v1__worker_report__descriptor);
     claim->host = new_message(self, &topod__v1__host__descriptor);

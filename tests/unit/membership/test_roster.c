@@ -112,7 +112,7 @@ TEST(the_hosts_of_a_deleted_job_are_neither_dealt_nor_lost_in_the_next) {
     stage s;
     stage_init(&s, 2, "a,b", 1);
     srv_claim_record *seen = stage_join(&s, "a"), *in_flight = stage_claim(&s, "b", 1, NULL);
-    srv_roster_clear(&s.roster, s.revision);
+    srv_roster_clear(&s.roster, 2 * s.revision + 1);
     stage_set(&s, stage_spec(&s, 1, NULL, 0), NULL);
     stage_publish(&s, in_flight);
     stage_decide(&s);
