@@ -137,7 +137,7 @@ def test_one_that_opens_streams_without_end(victim):
     with Connection(topod.address) as raw:
         for _ in range(10):
             raw.send(many_calls(raw, 500, "Watch", WATCH))
-            raw.round_trip()
+            raw.wait(max(raw.replies))
         resets = [reply.reset for reply in raw.replies.values()]
         assert resets == [None] * 100 + [frames.REFUSED_STREAM] * 4900
         assert raw.settings[3] == 100
@@ -154,7 +154,9 @@ def test_one_that_leaves_large_requests_unfinished(victim):
         for _ in range(50):
             raw.send(many_calls(raw, 10, "GetRank", unfinished, end=False))
             raw.round_trip()
-        assert "limit of 4194304 bytes" in raw.wait(max(raw.replies) - 2).message
+        raw.read_until(lambda: sum(reply.ended for reply in raw.replies.values()) >= 400)
+        refusals = [reply.message for reply in raw.replies.values() if reply.ended]
+        assert all("limit of 4194304 bytes" in message for message in refusals)
         topod.assert_well(growth_mib=12)
 
 

@@ -152,7 +152,7 @@ class Connection:
         self.read_until(lambda: self.closed)
 
     def round_trip(self):
-        """Waits until the daemon has read all that was sent."""
+        """Waits until the daemon has read all that was sent. Its answers may be yet to come."""
         self.send(frame(PING, 0, 0, b"all read"))
         self.read_until(lambda: (ACK, b"all read") in self.pings)
         self.pings.remove((ACK, b"all read"))
