@@ -114,9 +114,11 @@ def applies(run):
     count, requests = run.scaled(1500), _large_applies()
     with processes.topod(run.scratch) as server:
         client = server.daemon.connect()
+        # Parsing the replies here would take a core from the queries' own client.
+        unparsed, applied = client.channel.unary_unary(wire.path("ApplyJob")), []
 
         def apply():
-            assert client.future("ApplyJob", next(requests)).result().changed
+            applied.append(len(unparsed(next(requests))))
 
         with questions.ranks_of(run.scratch, server).load(run.scratch, 16) as load:
             load.call(64)
@@ -124,6 +126,7 @@ def applies(run):
                 table.add("quiet", load.pace(count)["p99_ns"] / 1000)
                 with _meanwhile(apply):
                     table.add("during applies", load.pace(count)["p99_ns"] / 1000)
+        assert client.call("GetRank", job="large", worker={"rank": 0}).revision == len(applied)
     return [table.at_most("during applies", 3, "quiet")]
 
 
