@@ -1,7 +1,18 @@
-# Only the mailbox uses libuv, so those who use it link libuv, and topology/ does not.
+# Only the mailbox and ids use libuv, so those who use them link libuv, and topology/ does not.
 base_lib = static_library(
   'base',
-  files('arena.c', 'buf.c', 'clock.c', 'error.c', 'file.c', 'log.c', 'mailbox.c', 'map.c', 'text.c'),
+  files(
+    'arena.c',
+    'buf.c',
+    'clock.c',
+    'error.c',
+    'file.c',
+    'id.c',
+    'log.c',
+    'mailbox.c',
+    'map.c',
+    'text.c',
+  ),
   include_directories: root_include,
   dependencies: uv_dep.partial_dependency(compile_args: true, includes: true),
 )

@@ -82,26 +82,6 @@ INLINE uint8_t *put_number(uint8_t *at, ProtobufCType type, const void *value) {
     }
 }
 
-/* The size of one value of `type` in a C struct or array. */
-INLINE size_t stride_of(ProtobufCType type) {
-    switch (type) {
-    case PROTOBUF_C_TYPE_INT64:
-    case PROTOBUF_C_TYPE_UINT64:
-    case PROTOBUF_C_TYPE_SINT64:
-    case PROTOBUF_C_TYPE_SFIXED64:
-    case PROTOBUF_C_TYPE_FIXED64:
-    case PROTOBUF_C_TYPE_DOUBLE:
-        return sizeof(uint64_t);
-    case PROTOBUF_C_TYPE_STRING:
-    case PROTOBUF_C_TYPE_MESSAGE:
-        return sizeof(void *);
-    case PROTOBUF_C_TYPE_BYTES:
-        return sizeof(ProtobufCBinaryData);
-    default:
-        return sizeof(uint32_t);
-    }
-}
-
 INLINE uint8_t *put_bytes(topo_buf *out, uint8_t *at, const void *bytes, size_t size) {
     at = reserve(out, at, size);
     return at && size ? mempcpy(at, bytes, size) : at;
@@ -155,7 +135,7 @@ INLINE uint8_t *put_field(topo_buf *out, uint8_t *at, uint32_t number, ProtobufC
 
 INLINE uint8_t *put_list(topo_buf *out, uint8_t *at, const ProtobufCFieldDescriptor *field,
                          ProtobufCType type, const char *values, size_t count) {
-    size_t stride = stride_of(type);
+    size_t stride = rpc_value_size(type);
     if (!(field->flags & PROTOBUF_C_FIELD_FLAG_PACKED)) {
         for (size_t i = 0; at && i < count; i++)
             at = put_field(out, at, field->id, type, values + i * stride);
@@ -186,7 +166,7 @@ INLINE bool is_zero(ProtobufCType type, const void *value) {
     case PROTOBUF_C_TYPE_DOUBLE:
         return *(const double *)value == 0;
     default:
-        return (stride_of(type) == sizeof(uint64_t) ? load64(value) : load32(value)) == 0;
+        return (rpc_value_size(type) == sizeof(uint64_t) ? load64(value) : load32(value)) == 0;
     }
 }
 

@@ -1,4 +1,4 @@
-/* What the encoder and the decoder both know about protobuf's wire format. Internal to rpc/. */
+/* How protobuf's types travel, and how protobuf-c stores them. */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
@@ -22,5 +22,25 @@ static inline ProtobufCWireType rpc_wire_type(ProtobufCType type) {
         return PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
     default:
         return PROTOBUF_C_WIRE_TYPE_VARINT;
+    }
+}
+
+/* The size of one value of `type` in a C struct or array. */
+static inline size_t rpc_value_size(ProtobufCType type) {
+    switch (type) {
+    case PROTOBUF_C_TYPE_INT64:
+    case PROTOBUF_C_TYPE_UINT64:
+    case PROTOBUF_C_TYPE_SINT64:
+    case PROTOBUF_C_TYPE_SFIXED64:
+    case PROTOBUF_C_TYPE_FIXED64:
+    case PROTOBUF_C_TYPE_DOUBLE:
+        return sizeof(uint64_t);
+    case PROTOBUF_C_TYPE_STRING:
+    case PROTOBUF_C_TYPE_MESSAGE:
+        return sizeof(void *);
+    case PROTOBUF_C_TYPE_BYTES:
+        return sizeof(ProtobufCBinaryData);
+    default:
+        return sizeof(uint32_t);
     }
 }

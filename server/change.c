@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/id.h"
 #include "server/audit.h"
 #include "server/draft.h"
 #include "server/loop.h"
@@ -21,7 +22,7 @@ typedef struct {
     srv_changed_fn changed;
     void *arg;
     topo_list queue; /* a ring of the changes to this job, in their order */
-    char made_up_id[33];
+    char made_up_id[TOPO_ID_SIZE];
     unsigned attempts;
     uint64_t head_version; /* that this attempt started from */
 
@@ -324,12 +325,8 @@ static bool check_length(const char *field, const char *text, size_t limit, topo
 static bool ensure_request_id(pending *self, topo_error *error) {
     if (self->change.request_id && *self->change.request_id)
         return true;
-    uint64_t bits[2];
-    int status = uv_random(NULL, NULL, bits, sizeof bits, 0, NULL);
-    if (status != 0)
-        return topo_fail(error, TOPO_INTERNAL, "cannot draw a request id: %s", uv_strerror(status));
-    snprintf(self->made_up_id, sizeof self->made_up_id, "%016" PRIx64 "%016" PRIx64, bits[0],
-             bits[1]);
+    if (!topo_random_id(self->made_up_id, error))
+        return false;
     self->change.request_id = self->made_up_id;
     return true;
 }

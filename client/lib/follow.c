@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/id.h"
 #include "client/lib/stream.h"
 #include "rpc/decode.h"
 
@@ -29,7 +30,7 @@ struct client_follower {
     client_stream stream;
     topo_arena arena;
     ProtobufCMessage *request;
-    char process_id[CLIENT_ID_SIZE];
+    char process_id[TOPO_ID_SIZE];
     rpc_address address;
 
     pthread_mutex_t lock; /* over the rest */
@@ -229,7 +230,7 @@ static bool copy_request(client_follower *follower, const ProtobufCMessage *requ
     if (!id || **id)
         return true;
     *id = follower->process_id;
-    return client_random_id(*id, error);
+    return topo_random_id(*id, error);
 }
 
 static bool start_thread(client_follower *follower, topo_error *error) {

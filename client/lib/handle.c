@@ -1,10 +1,10 @@
 #include "client/lib/handle.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/id.h"
 #include "client/lib/message.h"
 #include "topod/v1/admin_service.pb-c.h"
 #include "topod/v1/topology_service.pb-c.h"
@@ -112,15 +112,6 @@ void client_return_link(client_handle *client, client_link *link) {
         client_link_free(link);
 }
 
-bool client_random_id(char out[CLIENT_ID_SIZE], topo_error *error) {
-    uint64_t bits[2];
-    int status = uv_random(NULL, NULL, bits, sizeof bits, 0, NULL);
-    if (status != 0)
-        return topo_fail(error, TOPO_INTERNAL, "no random numbers: %s", uv_strerror(status));
-    snprintf(out, CLIENT_ID_SIZE, "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
-    return true;
-}
-
 static const char *job_of(const ProtobufCMessage *request) {
     const char *name = client_string(request, "job");
     return *name ? name : client_string(request, "spec.name");
@@ -166,8 +157,8 @@ static bool fill_request_id(ProtobufCMessage *request, topo_arena *arena, topo_e
     char **id = client_member(request, "request_id", PROTOBUF_C_TYPE_STRING);
     if (!id || (*id && **id))
         return true;
-    *id = topo_arena_alloc(arena, CLIENT_ID_SIZE);
-    return *id ? client_random_id(*id, error) : topo_fail_memory(error);
+    *id = topo_arena_alloc(arena, TOPO_ID_SIZE);
+    return *id ? topo_random_id(*id, error) : topo_fail_memory(error);
 }
 
 ProtobufCMessage *client_prepare(client_handle *client, const ProtobufCMessage *request,

@@ -28,8 +28,3 @@ TOPO_MUST_USE ProtobufCMessage *client_prepare(client_handle *client,
 /* Remembers the revision that `reply` shows, for the freshness of later requests. */
 void client_observe(client_handle *client, const ProtobufCMessage *request,
                     const ProtobufCMessage *reply);
-
-#define CLIENT_ID_SIZE 33
-
-/* 128 random bits, in hexadecimal. */
-TOPO_MUST_USE bool client_random_id(char out[CLIENT_ID_SIZE], topo_error *error);

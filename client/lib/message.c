@@ -4,27 +4,13 @@
 #include <string.h>
 
 #include "grpc/health/v1/health.pb-c.h"
+#include "rpc/protobuf.h"
 #include "topod/v1/admin_service.pb-c.h"
 #include "topod/v1/membership_service.pb-c.h"
 #include "topod/v1/topology_service.pb-c.h"
 
 size_t client_value_size(const ProtobufCFieldDescriptor *field) {
-    switch (field->type) {
-    case PROTOBUF_C_TYPE_INT64:
-    case PROTOBUF_C_TYPE_SINT64:
-    case PROTOBUF_C_TYPE_SFIXED64:
-    case PROTOBUF_C_TYPE_UINT64:
-    case PROTOBUF_C_TYPE_FIXED64:
-    case PROTOBUF_C_TYPE_DOUBLE:
-        return sizeof(uint64_t);
-    case PROTOBUF_C_TYPE_STRING:
-    case PROTOBUF_C_TYPE_MESSAGE:
-        return sizeof(void *);
-    case PROTOBUF_C_TYPE_BYTES:
-        return sizeof(ProtobufCBinaryData);
-    default:
-        return sizeof(uint32_t);
-    }
+    return rpc_value_size(field->type);
 }
 
 void *client_message_new(const ProtobufCMessageDescriptor *type, topo_arena *arena) {

@@ -25,9 +25,6 @@ typedef struct {
     uint64_t grace_period_ms; /* a lost host that returns within this has its ranks back */
 } srv_membership_options;
 
-#define SRV_MEMBERSHIP_DEFAULTS                                                                    \
-    ((srv_membership_options){.host_timeout_ms = 15000, .grace_period_ms = 30000})
-
 /* Call it before the store's first batch, and before the worker loops serve. */
 TOPO_MUST_USE srv_membership *
 srv_membership_new(srv_core *core, const srv_membership_options *options, topo_error *error);

@@ -10,9 +10,6 @@
 
 #include "server/core.h"
 
-/* The most file descriptors that it holds at once. */
-#define SRV_HTTP_DESCRIPTORS 256
-
 typedef struct srv_http srv_http;
 
 /* `listen_fd` is listening, and is the listener's from here on, even if this fails. */
