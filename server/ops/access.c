@@ -26,10 +26,6 @@ void srv_access_unref(srv_access *access) {
     free(access);
 }
 
-size_t srv_access_rule_count(const srv_access *access) {
-    return access ? access->rule_count : 0;
-}
-
 void srv_secret_digest(const char *secret, size_t size, uint8_t digest[SRV_DIGEST_SIZE]) {
     SHA256_CTX context;
     SHA256_Init(&context);

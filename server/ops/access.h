@@ -59,9 +59,6 @@ TOPO_MUST_USE srv_access *srv_access_parse(const char *text, size_t size, topo_e
 srv_access *srv_access_ref(srv_access *access);
 void srv_access_unref(srv_access *access);
 
-/* The number of lines that grant something. */
-size_t srv_access_rule_count(const srv_access *access);
-
 /* Finds out who is calling. Otherwise it fails with UNAUTHENTICATED, and `caller` is nobody.
  * Allocates nothing, and its time says nothing about any secret. */
 TOPO_MUST_USE bool srv_access_authenticate(srv_access *access, const srv_credentials *shown,

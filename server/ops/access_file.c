@@ -188,7 +188,6 @@ static bool add_grant(parser *p, const srv_credential *found, srv_grant *grant) 
     }
     grant->next = credential->grants;
     credential->grants = grant;
-    access->rule_count++;
     return true;
 }
 

@@ -36,7 +36,6 @@ struct srv_access {
     const srv_credential **tokens;
     size_t token_count;
     topo_map certificates; /* by name, in the form of srv_certificate_key */
-    size_t rule_count;
 };
 
 void srv_secret_digest(const char *secret, size_t size, uint8_t digest[SRV_DIGEST_SIZE]);

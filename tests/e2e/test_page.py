@@ -1,6 +1,8 @@
-"""The page, in headless Chromium."""
+"""The page, in headless Chromium. TOPOD_TEST_SCREENSHOTS names a folder for pictures of it."""
 
 import contextlib
+import os
+import pathlib
 
 import pytest
 
@@ -38,7 +40,7 @@ def daemon(start_daemon):
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, request):
     """Opens a tab. By the test's end it has thrown nothing, and fetched from the daemon alone."""
     tabs = {}
 
@@ -50,6 +52,9 @@ def visit(browser):
 
     yield open_tab
     for tab, origin in tabs.items():
+        if folder := os.environ.get("TOPOD_TEST_SCREENSHOTS"):
+            tab.send("Page.bringToFront")
+            pathlib.Path(folder, f"{request.node.name}.png").write_bytes(tab.screenshot())
         tab.close()
         assert tab.events("Runtime.exceptionThrown") == []
         logged = [event["entry"] for event in tab.events("Log.entryAdded")]

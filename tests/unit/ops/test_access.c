@@ -50,7 +50,6 @@ TEST(a_caller_has_the_best_role_of_its_lines_that_match_the_job) {
                                "ada operator chat-? token:a\n"
                                "ada worker chat-* token:a\n"
                                "bo worker run[0-4] token:b");
-    assert_int_equal(srv_access_rule_count(access), 4);
     assert_int_equal(role_of_header(access, "Bearer a", "chat-1"), SRV_ROLE_OPERATOR);
     assert_int_equal(role_of_header(access, "Bearer a", "chat-10"), SRV_ROLE_WORKER);
     assert_int_equal(role_of_header(access, "Bearer a", "Chat-1"), SRV_ROLE_READER);
