@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness.paths import SANITIZE, TOPOD, clean_environment
+from harness.paths import TOPOD, clean_environment
 from harness.waiting import PATIENCE, eventually
 from harness.wire import Client, job_spec, refused
 
@@ -169,8 +169,6 @@ def test_calls_past_the_limit_on_waiting_are_refused_until_there_is_room(start_d
 
 
 def test_more_connections_than_descriptors_keep_nobody_out(start_daemon):
-    if "thread" in SANITIZE:
-        pytest.skip("TSan needs descriptors of its own")
     daemon = start_daemon(prefix=["prlimit", "--nofile=200:200"])
     host, port = daemon.address.rsplit(":", 1)
     idle = [socket.create_connection((host, int(port))) for _ in range(250)]
