@@ -211,3 +211,11 @@ def test_users_text_stays_on_its_audit_line(daemon, client):
     (line,) = [line for line in daemon.log.splitlines() if "two" in line]
     assert re.search(r'audit action="apply" outcome="OK" job="job" revision="1"', line)
     assert "\x1b" not in line
+
+
+def test_a_refusal_is_audited_with_the_job_that_was_named(start_daemon, tmp_path):
+    (tmp_path / "access").write_text("ada worker * token:0123456789abcdef0123456789abcdef\n")
+    daemon = start_daemon("--access-file", tmp_path / "access")
+    with refused("PERMISSION_DENIED", "chat"):
+        daemon.connect(token="0123456789abcdef" * 2).call("DeleteJob", job="chat")
+    assert re.search(r'DeleteJob" outcome="PERMISSION_DENIED" job="chat" caller="ada"', daemon.log)
