@@ -66,9 +66,13 @@ static void on_loaded(srv_load *load, srv_snapshot *snapshot, const topo_error *
         give_up(self, error);
         return;
     }
-    *(!found->snapshot ? &found->snapshot
-      : !found->base   ? &found->base
-                       : &found->newest) = srv_snapshot_ref(snapshot);
+    /* They are loaded one after another, in this order. */
+    if (!found->snapshot)
+        found->snapshot = srv_snapshot_ref(snapshot);
+    else if (!found->base)
+        found->base = srv_snapshot_ref(snapshot);
+    else
+        found->newest = srv_snapshot_ref(snapshot);
     if (self->target.base_revision && !found->newest)
         srv_registry_load(registry, load, self->name, found->base ? 0 : self->target.base_revision,
                           on_loaded);
@@ -81,8 +85,8 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
     if (error)
         give_up(self, error);
     else
-        srv_registry_load(sync->core->registry, &self->load, self->name, self->target.revision,
-                          on_loaded);
+        srv_registry_load(self->errand.loop->core->registry, &self->load, self->name,
+                          self->target.revision, on_loaded);
 }
 
 static bool store_may_know_better(const question *self, const srv_registry *registry) {
@@ -98,7 +102,6 @@ static bool store_may_know_better(const question *self, const srv_registry *regi
 
 static void answer_question(srv_errand *errand, srv_core *core) {
     question *self = TOPO_CONTAINER_OF(errand, question, errand);
-    self->sync.core = core;
     if (store_may_know_better(self, core->registry))
         srv_sync_start(&self->sync, core, on_synced);
     else

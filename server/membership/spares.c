@@ -7,8 +7,10 @@
 #define MAX_REPLACEMENTS 256
 #define MAX_NAMED_IN_COMMENT 3
 
-srv_candidate srv_candidate_of_claim(const srv_roster *roster, const srv_claim *claim,
-                                     topo_arena *arena) {
+/* A standing claim's host, with what it left unsaid taken from the job. Its name lies in `arena`,
+ * and is NULL without memory. */
+static srv_candidate candidate_of_claim(const srv_roster *roster, const srv_claim *claim,
+                                        topo_arena *arena) {
     const Topod__V1__Host *host = claim->record->host;
     srv_candidate candidate = {host->name, TOPO_MAX(host->devices, 1), host->location,
                                host->n_location};
@@ -38,7 +40,7 @@ static char *const *copy_location(const srv_candidate *host, topo_arena *arena) 
 srv_candidate *srv_spares_list(const srv_roster *roster, topo_arena *arena) {
     srv_candidate *spares = TOPO_ARENA_NEW(arena, srv_candidate, roster->found.spare_count);
     for (size_t i = 0; spares && i < roster->found.spare_count; i++) {
-        spares[i] = srv_candidate_of_claim(roster, roster->found.spares[i], arena);
+        spares[i] = candidate_of_claim(roster, roster->found.spares[i], arena);
         spares[i].location = copy_location(&spares[i], arena);
     }
     return arena->failed ? NULL : spares;

@@ -4,11 +4,6 @@
 #include "base/buf.h"
 #include "server/membership/roster.h"
 
-/* A standing claim's host, with what it left unsaid taken from the job. Its name lies in `arena`,
- * and is NULL without memory. */
-srv_candidate srv_candidate_of_claim(const srv_roster *roster, const srv_claim *claim,
-                                     topo_arena *arena);
-
 /* The spares, in the order of roster->found.spares, as an array in `arena`; or NULL. */
 srv_candidate *srv_spares_list(const srv_roster *roster, topo_arena *arena);
 
