@@ -128,16 +128,15 @@ void rpc_stream_skip(rpc_stream *stream, nghttp2_vec message) {
         release(stream, &stream->input, &stream->taken);
 }
 
-/* Copying megabytes into fresh pages would hold up the loop for a millisecond. */
-topo_buf rpc_stream_take(rpc_stream *stream, nghttp2_vec message) {
-    topo_buf taken = {0};
-    if (rpc_stream_unread(stream) == RPC_PREFIX_SIZE + message.len) {
-        taken = stream->input;
-        topo_buf_consume(&taken, taken.size - message.len);
+rpc_parcel rpc_stream_take(rpc_stream *stream, nghttp2_vec message) {
+    rpc_parcel taken = {0};
+    size_t size = RPC_PREFIX_SIZE + message.len;
+    if (stream->input.size == size) {
+        taken.frame = stream->input;
         stream->input = (topo_buf){0};
         release(stream, &stream->input, &stream->taken);
     } else {
-        topo_buf_append(&taken, message.base, message.len);
+        topo_buf_append(&taken.frame, message.base - RPC_PREFIX_SIZE, size);
         rpc_stream_skip(stream, message);
     }
     return taken;
@@ -160,16 +159,15 @@ static void resume_output(rpc_stream *stream) {
 /* Appends room for a prefix, and the message. */
 static void append_payload(rpc_stream *stream, const rpc_payload *payload) {
     topo_buf *output = &stream->output;
-    topo_buf *spent = payload->spent;
-    if (spent && !output->size && topo_buf_extend(spent, RPC_PREFIX_SIZE)) {
-        memmove(spent->data + RPC_PREFIX_SIZE, spent->data, spent->size - RPC_PREFIX_SIZE);
+    rpc_parcel *parcel = payload->parcel;
+    if (parcel && parcel->frame.size && !output->size) {
         rpc_pool_return_buf(pool_of(stream), output);
-        *output = *spent;
-        *spent = (topo_buf){0};
+        *output = parcel->frame;
+        *parcel = (rpc_parcel){0};
     } else if (topo_buf_extend(output, RPC_PREFIX_SIZE) &&
                !(payload->message && rpc_encode(payload->message, output))) {
-        topo_buf_append(output, spent ? spent->data : payload->bytes,
-                        spent ? spent->size : payload->size);
+        topo_buf_append(output, parcel ? rpc_parcel_bytes(parcel) : payload->bytes,
+                        parcel ? rpc_parcel_size(parcel) : payload->size);
     }
 }
 

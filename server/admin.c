@@ -6,7 +6,7 @@
 #include "server/change.h"
 #include "server/query.h"
 
-/* GetJob encodes a larger spec off the loop. */
+/* A reply with a larger spec is encoded in the pool. */
 #define SMALL_SPEC ((size_t)64 << 10)
 
 static void submit(srv_request *request, srv_change *change, srv_changed_fn changed) {
@@ -17,21 +17,39 @@ static void submit(srv_request *request, srv_change *change, srv_changed_fn chan
         srv_request_fail(request, &error);
 }
 
-/* For RollbackJob too, whose response has the same fields under the same numbers. */
-static void on_applied(void *request, const srv_change_result *result, const topo_error *error) {
-    if (error) {
-        srv_request_fail(request, error);
-        return;
-    }
+static bool is_large(const srv_snapshot *snapshot) {
+    return snapshot->revision->record->spec.len > SMALL_SPEC;
+}
+
+/* It lies in the arena and in the result's snapshot. NULL without memory. */
+static ProtobufCMessage *describe_change(const srv_change_result *result, topo_arena *arena) {
     Topod__V1__Job job = srv_snapshot_describe(result->snapshot);
     Topod__V1__ApplyJobResponse reply = TOPOD__V1__APPLY_JOB_RESPONSE__INIT;
-    reply.job = &job;
+    reply.job = topo_arena_copy(arena, &job, sizeof job);
     reply.changed = result->changed;
     reply.n_warnings = result->warning ? 1 : result->snapshot->job->warning_count;
-    reply.warnings = result->warning ? (char **)&result->warning : result->snapshot->job->warnings;
-    reply.movement = result->movement;
-    reply.disturbs = (char *)result->disturbs;
-    srv_request_reply(request, &reply.base);
+    reply.warnings = result->warning
+                         ? topo_arena_copy(arena, &result->warning, sizeof result->warning)
+                         : result->snapshot->job->warnings;
+    if (result->movement)
+        reply.movement = topo_arena_copy(arena, result->movement, sizeof *result->movement);
+    reply.disturbs = topo_arena_strdup(arena, result->disturbs);
+    return arena->failed ? NULL : topo_arena_copy(arena, &reply, sizeof reply);
+}
+
+/* For RollbackJob too, whose response has the same fields under the same numbers. */
+static void on_applied(void *arg, const srv_change_result *result, const topo_error *error) {
+    srv_request *request = arg;
+    topo_error no_memory;
+    const ProtobufCMessage *reply = error ? NULL : describe_change(result, &request->arena);
+    if (!reply) {
+        topo_fail_memory(&no_memory);
+        srv_request_fail(request, error ? error : &no_memory);
+    } else if (is_large(result->snapshot)) {
+        srv_request_reply_large(request, reply, result->snapshot);
+    } else {
+        srv_request_reply(request, reply);
+    }
 }
 
 static void refuse_missing(srv_request *request, const char *message) {
@@ -113,7 +131,7 @@ static bool get_job_target(const void *request, srv_target *target, topo_error *
 }
 
 static const ProtobufCMessage *get_job(srv_query *query, topo_error *error) {
-    if (!query->slow && query->snapshot->revision->record->spec.len > SMALL_SPEC) {
+    if (!query->slow && is_large(query->snapshot)) {
         query->slow = true;
         return NULL;
     }

@@ -36,7 +36,7 @@ typedef struct {
 typedef struct {
     srv_snapshot *snapshot; /* the revision that it made, would make or left; NULL for a delete */
     bool changed;
-    const char *warning;           /* one beyond the snapshot's own, or NULL */
+    const char *warning;           /* a constant beyond the snapshot's own, or NULL */
     const char *disturbs;          /* never NULL */
     Topod__V1__Movement *movement; /* for a dry run that would change a job, or NULL */
 } srv_change_result;

@@ -95,8 +95,8 @@ static void on_message(rpc_call *rpc, ProtobufCMessage *request) {
         route_of(rpc)->handler->message(call, request);
 }
 
-static void on_raw_message(rpc_call *rpc, topo_buf *bytes) {
-    srv_request_begin(rpc_call_user(rpc), bytes);
+static void on_raw_message(rpc_call *rpc, rpc_parcel *request) {
+    srv_request_begin(rpc_call_user(rpc), request);
 }
 
 static void on_half_close(rpc_call *rpc) {

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "rpc/decode.h"
-
 typedef struct slow_query slow_query;
 
 /* In a call's arena. */
@@ -22,7 +20,7 @@ struct slow_query {
     query_state *state; /* NULL once the call is done */
     const srv_method *method;
     srv_found found;
-    topo_buf bytes; /* the encoded request, and then the encoded reply */
+    rpc_parcel parcel; /* the request, and then the reply */
     bool answered;
     topo_error error;
 };
@@ -38,14 +36,14 @@ static srv_query query_of(const void *request, const srv_found *found, topo_aren
 static void answer_in_pool(uv_work_t *work) {
     slow_query *self = TOPO_CONTAINER_OF(work, slow_query, work);
     topo_arena arena = {0};
-    const void *request = rpc_decode(self->method->input, NULL, self->bytes.data, self->bytes.size,
-                                     &arena, &self->error);
+    const void *request =
+        rpc_parcel_unpack(&self->parcel, self->method->input, NULL, &arena, &self->error);
     srv_query query = query_of(request, &self->found, &arena);
     query.slow = true;
     const ProtobufCMessage *reply =
         request ? self->method->query->answer(&query, &self->error) : NULL;
-    topo_buf_truncate(&self->bytes, 0);
-    self->answered = reply && (rpc_encode(reply, &self->bytes) || topo_fail_memory(&self->error));
+    self->answered =
+        reply && (rpc_parcel_pack(&self->parcel, reply) || topo_fail_memory(&self->error));
     topo_arena_fini(&arena);
 }
 
@@ -66,7 +64,7 @@ static void slow_query_free(slow_query *self) {
     if (had_the_turn && !topo_list_empty(queue))
         start(TOPO_CONTAINER_OF(queue->next, slow_query, turn));
     srv_found_unref(&self->found);
-    topo_buf_fini(&self->bytes);
+    rpc_parcel_fini(&self->parcel);
     free(self);
 }
 
@@ -78,7 +76,7 @@ static void on_slow_answer(uv_work_t *work, int status) {
         self->state->slow = NULL;
         if (!self->answered)
             rpc_call_fail(call->rpc, &self->error);
-        else if (rpc_call_send_buf(call->rpc, &self->bytes))
+        else if (rpc_call_send_parcel(call->rpc, &self->parcel))
             rpc_call_finish(call->rpc, TOPO_OK, NULL);
     }
     slow_query_free(self);
@@ -90,8 +88,8 @@ static bool answer_slowly(query_state *state, const srv_found *found, bool costl
     slow_query *self = calloc(1, sizeof *self);
     if (!self)
         return topo_fail_memory(error);
-    if (!rpc_encode(state->request, &self->bytes)) {
-        topo_buf_fini(&self->bytes);
+    if (!rpc_parcel_pack(&self->parcel, state->request)) {
+        rpc_parcel_fini(&self->parcel);
         free(self);
         return topo_fail_memory(error);
     }

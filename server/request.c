@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "rpc/decode.h"
 #include "server/dispatch.h"
 
 /* A larger request is decoded in libuv's pool, so that the loop's queries do not wait for it. */
@@ -14,7 +13,7 @@ static void request_free(srv_request *request) {
     atomic_fetch_sub(&request->core->request_bytes, request->charged);
     srv_access_unref(request->caller.access);
     topo_arena_fini(&request->arena);
-    topo_buf_fini(&request->bytes);
+    rpc_parcel_fini(&request->parcel);
     free(request->failure);
     free(request);
 }
@@ -32,17 +31,48 @@ static void handle(srv_errand *errand, srv_core *core) {
     request->method->request(request);
 }
 
-void srv_request_fail(srv_request *request, const topo_error *error) {
-    note_failure(request, error);
-    srv_errand_return(&request->errand);
+static void pack(srv_request *request, const ProtobufCMessage *reply) {
+    topo_error error;
+    if (!rpc_parcel_pack(&request->parcel, reply) && !topo_fail_memory(&error))
+        note_failure(request, &error);
+}
+
+/* In the pool. Giving megabytes back to the kernel takes a millisecond too. */
+static void wrap_up(uv_work_t *work) {
+    srv_request *request = TOPO_CONTAINER_OF(work, srv_request, work);
+    if (request->reply)
+        pack(request, request->reply);
+    srv_snapshot_unref(request->snapshot);
+    topo_arena_fini(&request->arena);
+}
+
+static void on_wrapped_up(uv_work_t *work, int status) {
+    (void)status;
+    srv_errand_return(&TOPO_CONTAINER_OF(work, srv_request, work)->errand);
+}
+
+static void send_back(srv_request *request) {
+    if (request->charged || request->reply)
+        uv_queue_work(&request->core->uv, &request->work, wrap_up, on_wrapped_up);
+    else
+        srv_errand_return(&request->errand);
 }
 
 void srv_request_reply(srv_request *request, const ProtobufCMessage *reply) {
-    topo_error error;
-    if (rpc_encode(reply, &request->bytes) || topo_fail_memory(&error))
-        srv_errand_return(&request->errand);
-    else
-        srv_request_fail(request, &error);
+    pack(request, reply);
+    send_back(request);
+}
+
+void srv_request_fail(srv_request *request, const topo_error *error) {
+    note_failure(request, error);
+    send_back(request);
+}
+
+void srv_request_reply_large(srv_request *request, const ProtobufCMessage *reply,
+                             srv_snapshot *snapshot) {
+    request->reply = reply;
+    request->snapshot = srv_snapshot_ref(snapshot);
+    send_back(request);
 }
 
 static void on_synced(srv_sync *sync, const topo_error *error) {
@@ -64,26 +94,25 @@ static void on_answered(srv_errand *errand, srv_call *call) {
     srv_request *request = TOPO_CONTAINER_OF(errand, srv_request, errand);
     if (call) {
         if (request->code == TOPO_OK)
-            rpc_call_send_buf(call->rpc, &request->bytes);
+            rpc_call_send_parcel(call->rpc, &request->parcel);
         rpc_call_finish(call->rpc, request->code, request->failure);
     }
     request_free(request);
 }
 
 static void decode(uv_work_t *work) {
-    srv_request *request = TOPO_CONTAINER_OF(work, srv_request, decoding);
+    srv_request *request = TOPO_CONTAINER_OF(work, srv_request, work);
     topo_error error;
-    request->message =
-        rpc_decode(request->method->input, request->method->strict, request->bytes.data,
-                   request->bytes.size, &request->arena, &error);
+    request->message = rpc_parcel_unpack(&request->parcel, request->method->input,
+                                         request->method->strict, &request->arena, &error);
     if (!request->message)
         note_failure(request, &error);
-    topo_buf_fini(&request->bytes);
+    rpc_parcel_fini(&request->parcel);
 }
 
 static void on_decoded(uv_work_t *work, int status) {
     (void)status;
-    srv_request *request = TOPO_CONTAINER_OF(work, srv_request, decoding);
+    srv_request *request = TOPO_CONTAINER_OF(work, srv_request, work);
     srv_call *call = srv_call_find(request->errand.loop, request->errand.call);
     if (!call || !request->message) {
         on_answered(&request->errand, call);
@@ -96,7 +125,7 @@ static void on_decoded(uv_work_t *work, int status) {
     }
 }
 
-void srv_request_begin(srv_call *call, topo_buf *bytes) {
+void srv_request_begin(srv_call *call, rpc_parcel *parcel) {
     srv_request *request = malloc(sizeof *request);
     if (!request) {
         srv_call_fail_memory(call);
@@ -106,20 +135,20 @@ void srv_request_begin(srv_call *call, topo_buf *bytes) {
         .core = call->loop->core,
         .errand = {.loop = call->loop, .call = rpc_call_get_id(call->rpc)},
         .method = call->method,
-        .bytes = *bytes,
-        .charged = bytes->size > SMALL_REQUEST ? bytes->size : 0,
+        .parcel = *parcel,
+        .charged = rpc_parcel_size(parcel) > SMALL_REQUEST ? rpc_parcel_size(parcel) : 0,
     };
-    *bytes = (topo_buf){0};
+    *parcel = (rpc_parcel){0};
     size_t in_flight = atomic_fetch_add(&request->core->request_bytes, request->charged);
     request->peer = topo_arena_strdup(&request->arena, rpc_call_peer(call->rpc)->address);
     if (!request->peer) {
         srv_call_fail_memory(call);
         request_free(request);
     } else if (!request->charged) {
-        decode(&request->decoding);
-        on_decoded(&request->decoding, 0);
+        decode(&request->work);
+        on_decoded(&request->work, 0);
     } else if (in_flight < LARGE_REQUESTS_MAX) {
-        uv_queue_work(&call->loop->uv, &request->decoding, decode, on_decoded);
+        uv_queue_work(&call->loop->uv, &request->work, decode, on_decoded);
     } else {
         rpc_call_finish(
             call->rpc, TOPO_RESOURCE_EXHAUSTED,

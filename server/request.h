@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/service.h"
+#include "server/snapshot.h"
 #include "server/sync.h"
 
 struct srv_request {
@@ -17,20 +18,26 @@ struct srv_request {
     const srv_method *method;
     srv_sync sync;
     void (*synced)(srv_request *request);
-    uv_work_t decoding;
-    topo_buf bytes; /* the encoded request, and later the encoded reply */
+    uv_work_t work;
+    rpc_parcel parcel;             /* the request, and later the reply */
+    const ProtobufCMessage *reply; /* a large one, until it is packed */
+    srv_snapshot *snapshot;        /* which that points into */
     size_t charged;
     topo_code code;
     char *failure; /* its message, or NULL */
 };
 
-/* End every request with exactly one of these two, which free it. */
+/* End every request with exactly one of these three, which free it. */
 void srv_request_reply(srv_request *request, const ProtobufCMessage *reply);
 void srv_request_fail(srv_request *request, const topo_error *error);
+/* For a reply that is too large to encode on the coordinator. All of it must lie in the request's
+ * arena or in `snapshot`, to which this takes a reference. */
+void srv_request_reply_large(srv_request *request, const ProtobufCMessage *reply,
+                             srv_snapshot *snapshot);
 
 /* Calls `then`, perhaps at once, when the coordinator has every change that any replica has
  * acknowledged. If the store cannot tell, it fails the request with UNAVAILABLE instead. */
 void srv_request_sync(srv_request *request, void (*then)(srv_request *request));
 
-/* For dispatch: takes the bytes of a call to a `.request` method. */
-void srv_request_begin(srv_call *call, topo_buf *bytes);
+/* For dispatch: takes the request of a call to a `.request` method. */
+void srv_request_begin(srv_call *call, rpc_parcel *parcel);
