@@ -11,6 +11,7 @@ base_lib = static_library(
     'log.c',
     'mailbox.c',
     'map.c',
+    'priority.c',
     'text.c',
   ),
   include_directories: root_include,

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/priority.h"
 #include "server/daemon.h"
 #include "server/health.h"
 #include "server/membership/membership.h"
@@ -166,6 +167,9 @@ static void serve(srv_daemon *daemon) {
     if (core->store_shared)
         uv_timer_start(&daemon->step, on_store_slow, STORE_PATIENCE_MS, 0);
 
+    /* A large spec keeps this thread busy for milliseconds. Only now, or the loops would inherit
+     * it. */
+    topo_priority_give_way();
     uv_run(&core->uv, UV_RUN_DEFAULT);
 
     for (size_t i = 0; i < TOPO_COUNT(numbers); i++) {

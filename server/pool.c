@@ -1,24 +1,26 @@
 #include "server/pool.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <uv.h>
 
-#define NICER_BY 10
+#include "base/priority.h"
+
 #define SHARED_THREADS 4
 
 static void do_nothing(uv_work_t *work) {
     (void)work;
 }
 
-/* On Linux a priority is a thread's own, and the threads that it starts inherit it. */
-static void start_from_nicer_thread(void *arg) {
+/* libuv starts the pool at its first use, and the threads inherit this one's name and priority. */
+static void start_from_background(void *arg) {
     (void)arg;
     uv_loop_t loop;
     uv_work_t work;
-    if (setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICER_BY) != 0 ||
-        uv_loop_init(&loop) != 0)
+    pthread_setname_np(pthread_self(), "topod-pool");
+    topo_priority_background();
+    if (uv_loop_init(&loop) != 0)
         return;
     uv_queue_work(&loop, &work, do_nothing, NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
@@ -30,6 +32,6 @@ void srv_pool_start(size_t loop_count) {
     snprintf(size, sizeof size, "%zu", loop_count + SHARED_THREADS);
     setenv("UV_THREADPOOL_SIZE", size, 0);
     uv_thread_t thread;
-    if (uv_thread_create(&thread, start_from_nicer_thread, NULL) == 0)
+    if (uv_thread_create(&thread, start_from_background, NULL) == 0)
         uv_thread_join(&thread);
 }

@@ -5,11 +5,13 @@
  * out, the listener refused a batch) the way back is the same: reload the file, drop the ephemeral
  * keys as a lost lease would, and resync.
  */
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 
 #include "base/log.h"
 #include "base/mailbox.h"
+#include "base/priority.h"
 #include "server/store/backend.h"
 #include "server/store/database.h"
 #include "server/store/index.h"
@@ -67,6 +69,8 @@ static void work(void *arg) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
+    pthread_setname_np(pthread_self(), "topod-store");
+    topo_priority_background();
     for (uv_sem_wait(&store->has_task); store->task; uv_sem_wait(&store->has_task)) {
         store->task(store);
         topo_mailbox_post(&store->mailbox, &store->letter, on_task_done);
