@@ -14,8 +14,15 @@
 #define BATCH 32 /* sockets in one letter */
 #define BATCHES_A_TURN 8
 #define PAUSE_MS 10
+
 #define SHED_IDLE_MS 1000
 #define WARN_EVERY_MS 10000
+
+/* Waking this thread and then a loop, for one connection, is a tenth of that connection's cost. So
+ * once arrivals are CROWD ahead of the calm rate, they gather in the backlog between turns. */
+#define CALM_ARRIVALS_A_MS 2
+#define CROWD ((uint64_t)32)
+#define GATHER_MS 1
 
 /* SO_REUSEPORT stays off: with it, a second daemon would share the port unnoticed. */
 static int listen_on(const rpc_endpoint *endpoint) {
@@ -120,10 +127,14 @@ static void on_pause_over(uv_timer_t *pause) {
     srv_listener_start(TOPO_CONTAINER_OF(pause, srv_listener, pause));
 }
 
+static void pause_for(srv_listener *listener, uint64_t ms) {
+    uv_poll_stop(&listener->poll);
+    uv_timer_start(&listener->pause, on_pause_over, ms, 0);
+}
+
 /* Somebody waits in the backlog, and there is no room. */
 static void make_room(srv_listener *listener, const char *cause) {
-    uv_poll_stop(&listener->poll);
-    uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0);
+    pause_for(listener, PAUSE_MS);
     srv_meter_count(listener->core->meter, SRV_COUNT_CONNECTIONS_REFUSED);
     if (!listener->is_shedding) {
         listener->is_shedding = true;
@@ -153,6 +164,7 @@ static int deal_batch(srv_listener *listener, size_t most) {
         else
             cause = errno;
     }
+    listener->arrivals += batch->count;
     atomic_fetch_add(&batch->loop->connections, batch->count);
     if (batch->count)
         topo_mailbox_post(&batch->loop->mailbox, &batch->letter, on_delivery);
@@ -161,9 +173,18 @@ static int deal_batch(srv_listener *listener, size_t most) {
     return cause;
 }
 
+static void forget_calm_arrivals(srv_listener *listener) {
+    uint64_t now_ms = uv_now(&listener->core->uv);
+    uint64_t calm = (now_ms - listener->arrivals_ms) * CALM_ARRIVALS_A_MS;
+    uint64_t remembered = TOPO_MIN(listener->arrivals, 2 * CROWD);
+    listener->arrivals = remembered - TOPO_MIN(remembered, calm);
+    listener->arrivals_ms = now_ms;
+}
+
 static void on_readable(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events; /* accept reports any trouble */
     srv_listener *listener = TOPO_CONTAINER_OF(poll, srv_listener, poll);
+    forget_calm_arrivals(listener);
     size_t room = room_left(listener);
     if (!room)
         make_room(listener, "the limit on connections is reached");
@@ -176,6 +197,8 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
     }
     if (cause == EMFILE || cause == ENFILE || cause == ENOMEM || cause == ENOBUFS)
         make_room(listener, strerror(cause));
+    else if (cause == EAGAIN && listener->arrivals >= CROWD)
+        pause_for(listener, GATHER_MS);
 }
 
 bool srv_listener_init(srv_listener *listener, srv_core *core, int fd, srv_loop *loops,

@@ -35,6 +35,8 @@ typedef struct {
     srv_tour shedding;
     bool is_shedding;
     uint64_t warned_ms;
+    uint64_t arrivals; /* beyond the calm rate, as of `arrivals_ms` */
+    uint64_t arrivals_ms;
 } srv_listener;
 
 /* Takes `fd`, even if it fails. It accepts nothing until it is started. */
