@@ -12,7 +12,7 @@ RUN apt-get update \
         libjansson-dev libmicrohttpd-dev libnghttp2-dev libprotobuf-c-dev libsqlite3-dev \
         libssl-dev libuv1-dev libyaml-dev
 COPY . /src
-RUN meson setup /build /src --prefix=/usr/local --libdir=lib --buildtype=release --strip -Dtests=false \
+RUN meson setup /build /src --prefix=/usr/local --libdir=lib --buildtype=release -Db_lto=true --strip -Dtests=false \
     && meson install -C /build --destdir /staged
 
 FROM debian:12-slim

@@ -12,7 +12,7 @@ trap 'rm -rf "$work"' EXIT
 # dpkg-shlibdeps expects this layout.
 tree=$work/debian/topod
 
-meson setup "$work/build" "$root" --prefix=/usr --buildtype=release --strip -Dtests=false >&2
+meson setup "$work/build" "$root" --prefix=/usr --buildtype=release -Db_lto=true --strip -Dtests=false >&2
 meson install -C "$work/build" --destdir "$tree" --quiet >&2
 
 install -D -m 644 "$root/deploy/systemd/topod.service" "$tree/lib/systemd/system/topod.service"
