@@ -77,7 +77,7 @@ def _join(run, count):
 def join(run):
     table = Table("Server CPU for all hosts to join and get their ranks", "ms")
     few, many = run.scaled(16_384) // 10, run.scaled(16_384)
-    for _ in range(run.few_rounds):
+    for _ in range(run.rounds):
         for count in (few, many):
             table.add(f"{count:,} hosts", _join(run, count))
     return [table.at_most(f"{many:,} hosts", 12, f"{few:,} hosts")]

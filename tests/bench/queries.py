@@ -1,5 +1,6 @@
 """Rows about what a query, a connection and a shard cost the server."""
 
+import collections
 import contextlib
 import json
 import pathlib
@@ -14,17 +15,23 @@ from harness.certs import Authority
 
 # Fewer calls for the slower servers, so that each is measured for about as long.
 CALL_SHARE = {"grpc++ async": 4, "grpc++ callback": 4, "etcd": 12}
+# A machine's speed changes within a second, so in each round the servers take many short turns.
+TURNS = 8
 # How long a connection has been quiet when it is measured as idle.
 SETTLING_SECONDS = 0.5
 
 
 def _per_call(run, table, loads):
-    """Measures in turn, round after round. `loads` has a server, a caller and a count by name."""
+    """Measures in turn, round after round. `loads` has a server, a caller and a turn's calls."""
     for _, call, count in loads.values():
-        call(max(count // 8, 64))
+        call(max(count, 64))
     for _ in range(run.rounds):
-        for name, (server, call, count) in loads.items():
-            table.add(name, server.cost_us(call, count) / count)
+        costs = collections.Counter()
+        for _ in range(TURNS):
+            for name, (server, call, count) in loads.items():
+                costs[name] += server.cost_us(call, count) / count
+        for name, cost in costs.items():
+            table.add(name, cost / TURNS)
 
 
 def _all_servers(run, stack, connections, streams, calls):
@@ -39,7 +46,7 @@ def _all_servers(run, stack, connections, streams, calls):
 def busy(run):
     table = Table("Server CPU a request, 16 connections of 32 streams", "µs")
     with contextlib.ExitStack() as stack:
-        _per_call(run, table, _all_servers(run, stack, 16, 32, 60_000))
+        _per_call(run, table, _all_servers(run, stack, 16, 32, 12_000))
     table.at_most("topod", 1.5, "floor").at_most("topod", 1 / 4, "grpc++")
     return [table.at_most("topod", 1 / 15, "etcd")]
 
@@ -53,13 +60,13 @@ def _tcpstore(run, stack, connections):
     def call(count):
         assert processes.ask(client, count) == 0, "TCPStore returned wrong bytes"
 
-    return server, call, connections * run.scaled(100)
+    return server, call, connections * run.scaled(30)
 
 
 def single(run):
     table = Table("Server CPU a request, 64 connections of 1 stream", "µs")
     with contextlib.ExitStack() as stack:
-        loads = _all_servers(run, stack, 64, 1, 18_000)
+        loads = _all_servers(run, stack, 64, 1, 3_000)
         if run.torch_python:
             loads["TCPStore"] = _tcpstore(run, stack, 64)
         _per_call(run, table, loads)
@@ -85,15 +92,20 @@ def connections(run):
     cpu = Table(f"Server CPU a connection, {count:,} at once with one query each", "µs")
     memory = Table("Memory of an idle connection", "KiB")
     authority = Authority(run.scratch.path())
-    for _ in range(run.few_rounds):
-        for name in questions.SERVERS:
+
+    def measure(name, target, clients):
+        for table, value in zip((cpu, memory), _crowd(run, target, clients), strict=True):
+            table.add(name, value)
+
+    for number in range(run.rounds):
+        # The peers take long, and are far behind.
+        for name in questions.SERVERS if number < run.few_rounds else ["topod", "floor"]:
             with questions.serve(name, run.scratch, run.stored) as target:
-                for table, value in zip((cpu, memory), _crowd(run, target, count), strict=True):
-                    table.add(name, value)
+                measure(name, target, count)
+    for _ in range(run.few_rounds):
         with processes.topod(run.scratch, *authority.server().daemon_flags) as server:
             target = questions.ranks_of(run.scratch, server, authority=authority)
-            for table, value in zip((cpu, memory), _crowd(run, target, count // 16), strict=True):
-                table.add("topod, TLS", value)
+            measure("topod, TLS", target, count // 16)
     cpu.at_most("topod", 1.25, "floor").at_most("topod", 1 / 3, "grpc++")
     cpu.at_most("topod", 1 / 4, "etcd")
     return [cpu, memory.at_most("topod", 15).at_most("topod, TLS", 38)]
@@ -107,7 +119,7 @@ def scale(run):
         for job in (questions.Job(2, 2, 2), questions.Job(8, 16, 8192)):
             target = questions.ranks_of(run.scratch, server, job)
             load = stack.enter_context(target.load(run.scratch, 16, 32))
-            loads[f"{job.ranks:,} ranks"] = (server, load.call, run.scaled(60_000))
+            loads[f"{job.ranks:,} ranks"] = (server, load.call, run.scaled(12_000))
         _per_call(run, table, loads)
     return [table.at_most("1,048,576 ranks", 1.2, "8 ranks")]
 
@@ -180,7 +192,7 @@ def shards(run):
             def call(total, load=load, count=count):
                 load.call(max(total // count, 1))
 
-            loads[name] = (server, call, count * run.scaled(300))
+            loads[name] = (server, call, count * run.scaled(50))
         table = Table(f"Server CPU a shard, for all {count:,} shards of a rank", "µs")
         _per_call(run, table, loads)
     return [table.at_most("DeepSeek-V3", 1).at_most("16 times its experts", 1.2, "DeepSeek-V3")]

@@ -37,7 +37,7 @@ class Run:
         self.scratch = processes.Scratch(folder)
         self._divisor = 10 if arguments.quick else 1
         self.rounds = arguments.rounds or (3 if arguments.quick else 11)
-        # For the rows that start their servers anew each time.
+        # For what takes many seconds a round.
         self.few_rounds = arguments.rounds or (1 if arguments.quick else 3)
         self.torch_python = arguments.torch_python if arguments.torch_python.exists() else None
         with processes.topod(self.scratch) as server:
