@@ -1,4 +1,10 @@
+/* A woken loop often takes the poster's core at once. So the poster rings without the lock, and not
+ * with uv_async_send: before libuv 1.45, the loop spins until that has returned. */
 #include "base/mailbox.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 bool topo_mailbox_deliver(topo_mailbox *mailbox) {
     topo_list batch;
@@ -15,19 +21,38 @@ bool topo_mailbox_deliver(topo_mailbox *mailbox) {
     return any;
 }
 
-static void on_wake(uv_async_t *wake) {
-    topo_mailbox_deliver(TOPO_CONTAINER_OF(wake, topo_mailbox, wake));
+static void on_wake(uv_poll_t *wake, int status, int events) {
+    (void)status, (void)events;
+    topo_mailbox *mailbox = TOPO_CONTAINER_OF(wake, topo_mailbox, wake);
+    eventfd_read(mailbox->fd, &(eventfd_t){0});
+    topo_mailbox_deliver(mailbox);
 }
 
 static void on_closed(uv_handle_t *wake) {
-    uv_mutex_destroy(&TOPO_CONTAINER_OF(wake, topo_mailbox, wake)->lock);
+    topo_mailbox *mailbox = TOPO_CONTAINER_OF(wake, topo_mailbox, wake);
+    close(mailbox->fd);
+    uv_mutex_destroy(&mailbox->lock);
+}
+
+/* Returns libuv's status. */
+static int open_bell(topo_mailbox *mailbox, uv_loop_t *loop) {
+    mailbox->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (mailbox->fd < 0)
+        return uv_translate_sys_error(errno);
+    int status = uv_poll_init(loop, &mailbox->wake, mailbox->fd);
+    if (status == 0)
+        uv_poll_start(&mailbox->wake, UV_READABLE, on_wake);
+    else
+        close(mailbox->fd);
+    return status;
 }
 
 bool topo_mailbox_init(topo_mailbox *mailbox, uv_loop_t *loop, topo_error *error) {
     topo_list_init(&mailbox->letters);
+    atomic_init(&mailbox->ringing, 0);
     int status = uv_mutex_init(&mailbox->lock);
     if (status == 0) {
-        status = uv_async_init(loop, &mailbox->wake, on_wake);
+        status = open_bell(mailbox, loop);
         if (status == 0)
             return true;
         uv_mutex_destroy(&mailbox->lock);
@@ -41,14 +66,20 @@ void topo_mailbox_post(topo_mailbox *mailbox, topo_letter *letter, topo_letter_f
     uv_mutex_lock(&mailbox->lock);
     bool first = topo_list_empty(&mailbox->letters);
     topo_list_append(&mailbox->letters, &letter->link);
-    /* Under the lock, because the letter may be the one that closes the mailbox. */
     if (first)
-        uv_async_send(&mailbox->wake);
+        atomic_fetch_add(&mailbox->ringing, 1);
     uv_mutex_unlock(&mailbox->lock);
+    if (first) {
+        eventfd_write(mailbox->fd, 1);
+        atomic_fetch_sub(&mailbox->ringing, 1);
+    }
 }
 
 void topo_mailbox_close(topo_mailbox *mailbox) {
     while (topo_mailbox_deliver(mailbox))
         continue;
+    /* The letter that led here may have outrun its poster. */
+    while (atomic_load(&mailbox->ringing))
+        uv_sleep(1);
     uv_close((uv_handle_t *)&mailbox->wake, on_closed);
 }

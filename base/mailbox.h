@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <uv.h>
 
 #include "base/error.h"
@@ -21,7 +22,9 @@ struct topo_letter {
 };
 
 typedef struct {
-    uv_async_t wake;
+    uv_poll_t wake;
+    int fd;              /* an eventfd */
+    atomic_uint ringing; /* posters that have left the lock, and still need `fd` */
     uv_mutex_t lock;
     topo_list letters;
 } topo_mailbox;

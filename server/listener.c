@@ -10,6 +10,7 @@
 
 #define BACKLOG 65535 /* the kernel lowers it to net.core.somaxconn */
 #define RESERVED_DESCRIPTORS 512
+#define DESCRIPTORS_A_LOOP 5 /* libuv's four, and its mailbox */
 
 #define BATCH 32 /* sockets in one letter */
 #define BATCHES_A_TURN 8
@@ -71,12 +72,13 @@ bool srv_socket_listen(srv_socket *out, const char *flag, const char *address, t
     return true;
 }
 
-size_t srv_raise_descriptor_limit(void) {
+size_t srv_raise_descriptor_limit(size_t loop_count) {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
         limit.rlim_cur = limit.rlim_max;
-    return limit.rlim_cur - TOPO_MIN(limit.rlim_cur / 2, RESERVED_DESCRIPTORS);
+    size_t reserved = RESERVED_DESCRIPTORS + loop_count * DESCRIPTORS_A_LOOP;
+    return limit.rlim_cur - TOPO_MIN(limit.rlim_cur / 2, reserved);
 }
 
 /* Sockets on their way to a loop. */

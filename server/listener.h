@@ -21,8 +21,8 @@ TOPO_MUST_USE bool srv_socket_listen(srv_socket *out, const char *flag, const ch
                                      topo_error *error);
 
 /* Raises the limit on descriptors as far as it goes, and returns how many of them connections may
- * have: the rest are kept for the store, the other listeners and reloads. */
-size_t srv_raise_descriptor_limit(void);
+ * have: the rest are kept for the store, the loops, the other listeners and reloads. */
+size_t srv_raise_descriptor_limit(size_t loop_count);
 
 typedef struct {
     srv_core *core;

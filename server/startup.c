@@ -56,9 +56,6 @@ static bool open_store(srv_core *core, const store_listener *listener, topo_erro
 
 static bool make_loops(srv_daemon *daemon, topo_error *error) {
     srv_core *core = &daemon->core;
-    uint64_t cpus = srv_available_cpus();
-    daemon->worker_count =
-        core->options->threads ? core->options->threads : TOPO_MIN(cpus, DEFAULT_THREADS_MAX);
     srv_pool_start(daemon->worker_count);
     size_t count = daemon->worker_count + (core->options->health_listen != NULL);
     core->metrics = srv_metrics_new(count + 1, core->routes->paths, core->routes->count);
@@ -114,7 +111,10 @@ static bool listen_for_http(srv_daemon *daemon, topo_error *error) {
 
 bool srv_daemon_set_up(srv_daemon *daemon, const store_listener *listener, topo_error *error) {
     srv_core *core = &daemon->core;
-    size_t descriptors = srv_raise_descriptor_limit();
+    uint64_t cpus = srv_available_cpus();
+    daemon->worker_count =
+        core->options->threads ? core->options->threads : TOPO_MIN(cpus, DEFAULT_THREADS_MAX);
+    size_t descriptors = srv_raise_descriptor_limit(daemon->worker_count);
     srv_membership_options membership = {.host_timeout_ms = core->options->host_timeout_ms,
                                          .grace_period_ms = core->options->grace_period_ms};
     daemon->has_mailbox = topo_mailbox_init(&core->mailbox, &core->uv, error);
