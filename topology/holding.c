@@ -8,14 +8,6 @@ topo_holder topo_holder_of(const topo_job *job, uint32_t rank) {
                          topo_layout_index(&job->layout, TOPO_KIND_EXPERT, rank)};
 }
 
-static bool on_first_stage(const topo_tensor *tensor) {
-    return tensor->spec->stage != TOPOD__V1__STAGE__STAGE_LAST;
-}
-
-static bool on_last_stage(const topo_tensor *tensor) {
-    return tensor->spec->stage != TOPOD__V1__STAGE__STAGE_FIRST;
-}
-
 static bool next_member(const topo_tensor *tensor, uint32_t *rank) {
     size_t at = topo_count_below(tensor->members, tensor->member_count, sizeof(topo_member), *rank);
     if (at == tensor->member_count)
@@ -28,8 +20,10 @@ static bool holds_outside_layers(const topo_holder *holder, const topo_tensor *t
     uint32_t member = holder->rank;
     if (tensor->members)
         return next_member(tensor, &member) && member == holder->rank;
-    return !topo_tensor_staged(tensor) || (on_first_stage(tensor) && holder->stage == 0) ||
-           (on_last_stage(tensor) && holder->stage == holder->model->layers.holders - 1);
+    return !topo_tensor_staged(tensor) ||
+           (topo_tensor_on_first_stage(tensor) && holder->stage == 0) ||
+           (topo_tensor_on_last_stage(tensor) &&
+            holder->stage == holder->model->layers.holders - 1);
 }
 
 bool topo_held_layer(const topo_holder *holder, const topo_tensor *tensor, uint32_t *layer) {
@@ -97,9 +91,9 @@ uint32_t topo_instance_offsets(const topo_job *job, topo_instance instance, uint
     if (tensor->layer_mark)
         base += topo_span_offset(pp, topo_partition_holder(&job->model.layers, instance.layer));
     bool at_the_ends = tensor->spec->stage && pp->size > 1;
-    if (!at_the_ends || on_first_stage(tensor))
+    if (!at_the_ends || topo_tensor_on_first_stage(tensor))
         offsets[count++] = base;
-    if (at_the_ends && on_last_stage(tensor))
+    if (at_the_ends && topo_tensor_on_last_stage(tensor))
         offsets[count++] = base + topo_span_offset(pp, pp->size - 1);
     return count;
 }

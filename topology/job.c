@@ -82,7 +82,9 @@ static void compile(topo_job *job, topo_report *report) {
         topo_model_init(&job->model, spec->model, &job->layout, &job->arena, report);
         job->names = topo_names_new(&job->model, &job->arena, report);
         if (topo_report_clean(report))
-            report->out_of_memory = !prepare_replies(job) || !topo_job_review(job);
+            report->out_of_memory =
+                !topo_shortlists_init(&job->shortlists, &job->model, &job->arena) ||
+                !prepare_replies(job) || !topo_job_review(job);
         else if (!topo_report_settled(report))
             topo_advise(spec, spec->devices || spec->n_hosts ? job->devices.count : 0, &advice);
     }

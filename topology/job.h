@@ -12,6 +12,7 @@
 #include "topology/devices.h"
 #include "topology/layout.h"
 #include "topology/model.h"
+#include "topology/shortlist.h"
 
 typedef struct topo_names topo_names;
 
@@ -22,6 +23,7 @@ typedef struct {
     topo_devices devices;
     topo_model model;
     topo_names *names;
+    topo_shortlists shortlists;
     /* The data_parallel_size_local of the first host; and of each with ranks, if they differ. */
     uint32_t first_local_replicas;
     const uint32_t *local_replicas;

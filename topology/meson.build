@@ -33,6 +33,7 @@ topology_lib = static_library(
     'review.c',
     'scope.c',
     'shard.c',
+    'shortlist.c',
     'span.c',
     'splits.c',
     'tensor.c',

@@ -118,10 +118,16 @@ static bool find_instance(const topo_query *query, const char *name, topo_instan
 
 static bool add_all_held(shard_writer *writer, const topo_holder *holder) {
     const topo_model *model = holder->model;
-    if (!topo_query_affords(writer->page.query, (size_t)RUN_WORK * model->tensor_count))
+    const topo_query *query = writer->page.query;
+    topo_instance start = topo_instance_at(model, writer->page.start.item);
+    topo_shortlist shortlist =
+        topo_shortlist_of(&query->job->shortlists, holder->rank, holder->stage,
+                          (uint32_t)(start.tensor - model->tensors));
+    if (!topo_query_affords(query, RUN_WORK * shortlist.count))
         return false;
-    for (topo_instance at = topo_instance_at(model, writer->page.start.item);
-         at.tensor < model->tensors + model->tensor_count; at = (topo_instance){at.tensor + 1}) {
+    for (uint32_t position; topo_shortlist_next(&shortlist, &position);) {
+        const topo_tensor *tensor = &model->tensors[position];
+        topo_instance at = tensor == start.tensor ? start : (topo_instance){tensor};
         for (; topo_held_instance(holder, &at); at.expert++)
             if (!add_shard(writer, at, holder->rank, topo_instance_key(model, at)))
                 return topo_page_full(&writer->page);

@@ -65,6 +65,15 @@ static inline bool topo_tensor_staged(const topo_tensor *tensor) {
     return tensor->layer_mark || tensor->spec->stage != TOPOD__V1__STAGE__STAGE_UNSPECIFIED;
 }
 
+/* These two are for a tensor that has a `stage`. */
+static inline bool topo_tensor_on_first_stage(const topo_tensor *tensor) {
+    return tensor->spec->stage != TOPOD__V1__STAGE__STAGE_LAST;
+}
+
+static inline bool topo_tensor_on_last_stage(const topo_tensor *tensor) {
+    return tensor->spec->stage != TOPOD__V1__STAGE__STAGE_FIRST;
+}
+
 /* The layer at position `at` of the tensor's layer_count. */
 static inline uint32_t topo_tensor_layer(const topo_tensor *tensor, uint32_t at) {
     return tensor->layers ? tensor->layers[at] : at;

@@ -17,13 +17,14 @@ import crowds  # noqa: E402
 import processes  # noqa: E402
 import queries  # noqa: E402
 import questions  # noqa: E402
+import shards  # noqa: E402
 
 from harness.paths import CI_CACHE  # noqa: E402
 
 ROWS = {
     row.__name__: row
     for row in (
-        *(queries.busy, queries.single, queries.connections, queries.scale, queries.shards),
+        *(queries.busy, queries.single, queries.connections, queries.scale, shards.shards),
         *(crowds.watch, crowds.join, crowds.applies, crowds.storm, crowds.launch),
     )
 }

@@ -287,6 +287,49 @@ TEST(a_ranks_shards_and_a_tensors_holders_follow_its_layers_and_experts) {
     }
 }
 
+/* Each third of this model would be too much work for a loop, if rank 1 had to look at it. */
+TEST(a_rank_pays_nothing_for_the_tensors_of_other_ranks_and_stages) {
+    enum {
+        THIRD = 20000
+    };
+    specs_reset(0);
+    JobSpec *spec = vllm_spec(1, 3, 1);
+    spec->model->layers = 3;
+    static TensorSpec others[3 * THIRD];
+    static TensorSpec *all[3 * THIRD + 1];
+    Topod__V1__ReplicaGroup *first_rank = NEW(replica_group);
+    *ADD(first_rank, replica_ids) = 0;
+    for (uint32_t i = 0; i < 3 * THIRD; i++) {
+        TensorSpec *tensor = all[i] = &others[i];
+        topod__v1__tensor_spec__init(tensor);
+        tensor->name = TEXT("t%u%s", i, i % 3 ? "" : ".{layer}");
+        if (i % 3 == 0)
+            *ADD(tensor, layers) = 2;
+        else if (i % 3 == 1)
+            tensor->stage = TOPOD__V1__STAGE__STAGE_FIRST_AND_LAST;
+        else
+            *ADD(tensor, device_group) = first_rank;
+    }
+    all[TOPO_COUNT(others)] = add_tensor(spec, "everywhere", 0, NULL);
+    spec->model->tensors = all;
+    spec->model->n_tensors = TOPO_COUNT(all);
+    topo_job *job = compile(spec);
+
+    bool too_slow = false;
+    topo_query query = query_of(job);
+    query.too_slow = &too_slow;
+    Topod__V1__GetShardsRequest request = TOPOD__V1__GET_SHARDS_REQUEST__INIT;
+    Topod__V1__GetShardsResponse reply;
+    request.worker = worker_of(1);
+    assert_true(topo_query_shards(&query, &request, &reply));
+    assert_int_equal(reply.n_shards, 1);
+    assert_string_equal(reply.shards[0]->tensor, "everywhere");
+    request.worker = worker_of(2);
+    assert_false(topo_query_shards(&query, &request, &reply));
+    assert_true(too_slow);
+    topo_job_free(job);
+}
+
 TEST(weights_are_the_sums_of_the_listed_shards) {
     for (uint64_t seed = 0; seed < 400; seed++) {
         specs_reset(seed);
@@ -327,6 +370,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tensor_is_accepted_and_cut_just_as_brute_force_does),
         cmocka_unit_test(a_ranks_shards_and_a_tensors_holders_follow_its_layers_and_experts),
+        cmocka_unit_test(a_rank_pays_nothing_for_the_tensors_of_other_ranks_and_stages),
         cmocka_unit_test(weights_are_the_sums_of_the_listed_shards),
         cmocka_unit_test(the_total_counts_each_element_once_and_saturates),
     };
