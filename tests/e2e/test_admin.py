@@ -189,6 +189,42 @@ def test_the_largest_spec_reads_back_through_a_stock_client(client):
         client.call("ApplyJob", request)
 
 
+def long_names(kilobytes):
+    return [{"name": f"{n:x<1000}"} for n in range(kilobytes)]
+
+
+@pytest.mark.parametrize("kilobytes", [2, 200], ids=["small", "encoded in the pool"])
+def test_a_change_is_reported_in_full_whatever_its_size(client, kilobytes):
+    first = job_spec(model={"tensors": long_names(kilobytes)})
+    second = job_spec(dp=2, model={"tensors": [*long_names(kilobytes), {"name": "odd{mark}"}]})
+    assert client.apply(first, request_id="once").job.spec == message("JobSpec", first)
+
+    tried = client.apply(second, dry_run=True)
+    assert tried.job.spec == message("JobSpec", second)
+    assert (tried.job.revision, tried.movement.moved_ranks) == (2, 1)
+    assert list(tried.warnings) == ["odd{mark}: only {layer} and {expert} are filled in"]
+    (warning,) = client.apply(second, request_id="once").warnings
+    assert "from another spec" in warning
+    with refused("ABORTED", "newest is 1"):
+        client.apply(second, expected_revision=7)
+
+    client.apply(second)
+    back = client.call("RollbackJob", job="job", revision=1)
+    assert (back.job.spec, back.job.revision, back.changed) == (message("JobSpec", first), 3, True)
+
+
+def test_large_changes_may_be_cancelled_overtaken_and_cut_off_by_a_stop(daemon, client):
+    model = {"tensors": long_names(200)}
+    calls = {
+        dp: client.future("ApplyJob", spec=job_spec(dp=dp, model=model)) for dp in range(1, 25)
+    }
+    for dp in range(3, 25, 3):
+        calls.pop(dp).cancel()
+    for dp in list(calls)[:8]:
+        assert calls[dp].result().job.spec == message("JobSpec", job_spec(dp=dp, model=model))
+    daemon.stop()
+
+
 def test_changes_past_the_limit_are_refused_and_the_rest_are_made(start_daemon):
     client = start_daemon("--max-pending-changes", 1).connect()
     calls = [client.future("ApplyJob", spec=job_spec(dp=n)) for n in range(1, 100)]

@@ -14,12 +14,14 @@ from harness.wire import job_spec
 
 TENSOR = {"name": "l{layer}.w", "shape": [64, 8], "dtype": "F32", "splits": [{"axes": ["tp"]}]}
 MODEL = {"layers": 40, "tensors": [TENSOR]}
+# Its request is decoded, and its reply encoded, in the pool.
+LARGE_MODEL = {"tensors": [{"name": f"{n:x<1000}"} for n in range(70)]}
 # A lost connection or stream is UNAVAILABLE or INTERNAL.
 HONEST = {"RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL"}
 
 
-def spec(name="job", dp=1):
-    return job_spec(name, tp=2, dp=dp, hosts=f"n[1-{dp}]", devices_per_host=2, model=MODEL)
+def spec(name="job", dp=1, model=MODEL):
+    return job_spec(name, tp=2, dp=dp, hosts=f"n[1-{dp}]", devices_per_host=2, model=model)
 
 
 class Starved:
@@ -64,11 +66,13 @@ def starved(start_daemon, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name_of", [lambda n: "job", lambda n: f"new{n}"], ids=["change", "create"]
+    ("name_of", "model"),
+    [(lambda n: "job", MODEL), (lambda n: f"new{n}", MODEL), (lambda n: "job", LARGE_MODEL)],
+    ids=["change", "create", "large"],
 )
-def test_an_apply_is_whole_or_absent_and_can_be_repeated(starved, name_of):
+def test_an_apply_is_whole_or_absent_and_can_be_repeated(starved, name_of, model):
     def fields_of(nth):
-        return {"spec": spec(name_of(nth), dp=nth + 1), "request_id": str(nth)}
+        return {"spec": spec(name_of(nth), nth + 1, model), "request_id": str(nth)}
 
     made = {}
     for fields, reply in starved.each_failure("ApplyJob", fields_of):

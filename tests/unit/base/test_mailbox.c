@@ -1,3 +1,6 @@
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 #include "base/mailbox.h"
 #include "tests/unit/test.h"
 
@@ -52,9 +55,48 @@ TEST(each_senders_letters_arrive_once_and_in_order) {
     assert_int_equal(uv_loop_close(&loop), 0);
 }
 
+static void close_mailbox(topo_letter *letter) {
+    (void)letter;
+    topo_mailbox_close(&mailbox);
+}
+
+static void post_the_last(void *letter) {
+    topo_mailbox_post(&mailbox, letter, close_mailbox);
+}
+
+static unsigned ring_delay_ms;
+
+/* In place of the C library's, to hold a poster up between the lock and the bell. */
+int eventfd_write(int fd, eventfd_t value) {
+    if (ring_delay_ms)
+        uv_sleep(ring_delay_ms);
+    return write(fd, &value, sizeof value) == sizeof value ? 0 : -1;
+}
+
+/* Were the descriptor closed under the poster, it would ring the next one of that number. */
+TEST(a_letter_may_close_the_mailbox_before_its_poster_has_rung) {
+    uv_loop_t loop;
+    topo_letter letter;
+    uv_thread_t poster;
+    ring_delay_ms = 50;
+    assert_int_equal(uv_loop_init(&loop), 0);
+    assert_true(topo_mailbox_init(&mailbox, &loop, NULL));
+    assert_int_equal(uv_thread_create(&poster, post_the_last, &letter), 0);
+    while (!topo_mailbox_deliver(&mailbox))
+        uv_sleep(1);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    int next = eventfd(0, EFD_NONBLOCK);
+    assert_int_equal(next, mailbox.fd);
+    uv_thread_join(&poster);
+    assert_int_equal(eventfd_read(next, &(eventfd_t){0}), -1);
+    close(next);
+    assert_int_equal(uv_loop_close(&loop), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_senders_letters_arrive_once_and_in_order),
+        cmocka_unit_test(a_letter_may_close_the_mailbox_before_its_poster_has_rung),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
