@@ -80,6 +80,8 @@ def test_a_reader_that_stalls_skips_to_the_latest_state(daemon, client):
         for size in range(2, 41):
             client.apply(job_spec(dp=size))
             keeping_up.until(lambda state, size=size: state.revision == size)
+        # The two may be on different loops. This is answered only once both have heard of 40.
+        assert not client.apply(job_spec(dp=40)).changed
         stalled.allow(1 << 20)
         swarm.until(lambda stream: stream.latest.revision == 40)
     assert stalled.count == 2
