@@ -34,17 +34,6 @@ INLINE uint8_t *reserve(topo_buf *out, uint8_t *at, size_t size) {
     return size < out->capacity - offset ? at : grow(out, offset, size);
 }
 
-INLINE uint8_t *put_varint(uint8_t *at, uint64_t value) {
-    for (; __builtin_expect(value >= 0x80, 0); value >>= 7)
-        *at++ = (uint8_t)(value | 0x80);
-    *at++ = (uint8_t)value;
-    return at;
-}
-
-INLINE uint8_t *put_tag(uint8_t *at, uint32_t number, ProtobufCWireType wire_type) {
-    return put_varint(at, (uint64_t)number << 3 | wire_type);
-}
-
 INLINE uint32_t load32(const void *value) {
     uint32_t bits;
     memcpy(&bits, value, sizeof bits);
@@ -60,19 +49,19 @@ INLINE uint64_t load64(const void *value) {
 INLINE uint8_t *put_number(uint8_t *at, ProtobufCType type, const void *value) {
     switch (type) {
     case PROTOBUF_C_TYPE_UINT32:
-        return put_varint(at, load32(value));
+        return rpc_put_varint(at, load32(value));
     case PROTOBUF_C_TYPE_INT64:
     case PROTOBUF_C_TYPE_UINT64:
-        return put_varint(at, load64(value));
+        return rpc_put_varint(at, load64(value));
     case PROTOBUF_C_TYPE_INT32:
     case PROTOBUF_C_TYPE_ENUM:
-        return put_varint(at, (uint64_t)(int64_t)(int32_t)load32(value));
+        return rpc_put_varint(at, (uint64_t)(int64_t)(int32_t)load32(value));
     case PROTOBUF_C_TYPE_BOOL:
-        return put_varint(at, load32(value) != 0);
+        return rpc_put_varint(at, load32(value) != 0);
     case PROTOBUF_C_TYPE_SINT32:
-        return put_varint(at, load32(value) << 1 ^ (0 - (load32(value) >> 31)));
+        return rpc_put_varint(at, load32(value) << 1 ^ (0 - (load32(value) >> 31)));
     case PROTOBUF_C_TYPE_SINT64:
-        return put_varint(at, load64(value) << 1 ^ (0 - (load64(value) >> 63)));
+        return rpc_put_varint(at, load64(value) << 1 ^ (0 - (load64(value) >> 63)));
     case PROTOBUF_C_TYPE_SFIXED32:
     case PROTOBUF_C_TYPE_FIXED32:
     case PROTOBUF_C_TYPE_FLOAT:
@@ -90,7 +79,7 @@ INLINE uint8_t *put_bytes(topo_buf *out, uint8_t *at, const void *bytes, size_t 
 static uint8_t *widen_length(topo_buf *out, uint8_t *at, size_t start) {
     uint8_t length[RPC_VARINT_MAX];
     size_t size = offset_of(out, at) - start;
-    size_t width = (size_t)(put_varint(length, size) - length);
+    size_t width = (size_t)(rpc_put_varint(length, size) - length);
     if (!(at = reserve(out, at, width)))
         return NULL;
     memmove(out->data + start + width - 1, out->data + start, size);
@@ -113,7 +102,7 @@ INLINE uint8_t *put_field(topo_buf *out, uint8_t *at, uint32_t number, ProtobufC
                           const void *value) {
     if (!(at = reserve(out, at, FIELD_ROOM)))
         return NULL;
-    at = put_tag(at, number, rpc_wire_type(type));
+    at = rpc_put_tag(at, number, rpc_wire_type(type));
     if (type == PROTOBUF_C_TYPE_MESSAGE) {
         const ProtobufCMessage *child = *(const ProtobufCMessage *const *)value;
         size_t start = offset_of(out, ++at);
@@ -124,11 +113,11 @@ INLINE uint8_t *put_field(topo_buf *out, uint8_t *at, uint32_t number, ProtobufC
     if (type == PROTOBUF_C_TYPE_STRING) {
         const char *text = *(const char *const *)value;
         size_t size = text ? strlen(text) : 0;
-        return put_bytes(out, put_varint(at, size), text, size);
+        return put_bytes(out, rpc_put_varint(at, size), text, size);
     }
     if (type == PROTOBUF_C_TYPE_BYTES) {
         const ProtobufCBinaryData *bytes = value;
-        return put_bytes(out, put_varint(at, bytes->len), bytes->data, bytes->len);
+        return put_bytes(out, rpc_put_varint(at, bytes->len), bytes->data, bytes->len);
     }
     return put_number(at, type, value);
 }
@@ -143,7 +132,7 @@ INLINE uint8_t *put_list(topo_buf *out, uint8_t *at, const ProtobufCFieldDescrip
     }
     if (!(at = reserve(out, at, FIELD_ROOM)))
         return NULL;
-    at = put_tag(at, field->id, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) + 1;
+    at = rpc_put_tag(at, field->id, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) + 1;
     size_t start = offset_of(out, at);
     for (size_t i = 0; i < count; i++) {
         if (!(at = reserve(out, at, RPC_VARINT_MAX)))
@@ -209,7 +198,8 @@ __attribute__((cold)) static uint8_t *put_unknown_fields(topo_buf *out, uint8_t 
     for (unsigned i = 0; at && i < message->n_unknown_fields; i++) {
         const ProtobufCMessageUnknownField *field = &message->unknown_fields[i];
         if ((at = reserve(out, at, FIELD_ROOM)))
-            at = put_bytes(out, put_tag(at, field->tag, field->wire_type), field->data, field->len);
+            at = put_bytes(out, rpc_put_tag(at, field->tag, field->wire_type), field->data,
+                           field->len);
     }
     return at;
 }
@@ -242,7 +232,7 @@ static uint8_t *put_message(topo_buf *out, uint8_t *at, const ProtobufCMessage *
         if (field->type == PROTOBUF_C_TYPE_UINT32 && is_plain(field)) {
             uint32_t value = load32(base + field->offset);
             if (value)
-                at = put_varint(put_tag(at, field->id, PROTOBUF_C_WIRE_TYPE_VARINT), value);
+                at = rpc_put_varint(rpc_put_tag(at, field->id, PROTOBUF_C_WIRE_TYPE_VARINT), value);
         } else if (field->label != PROTOBUF_C_LABEL_REPEATED || count_of(field, base)) {
             if (!(at = put_any_member(out, at, field, base)) || !(at = reserve(out, at, room)))
                 return NULL;

@@ -5,6 +5,18 @@
 
 #define RPC_VARINT_MAX 10
 
+/* These two write at most RPC_VARINT_MAX bytes, and return their end. */
+static inline uint8_t *rpc_put_varint(uint8_t *at, uint64_t value) {
+    for (; __builtin_expect(value >= 0x80, 0); value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+static inline uint8_t *rpc_put_tag(uint8_t *at, uint32_t number, ProtobufCWireType wire_type) {
+    return rpc_put_varint(at, (uint64_t)number << 3 | wire_type);
+}
+
 /* How one value of `type` travels. */
 static inline ProtobufCWireType rpc_wire_type(ProtobufCType type) {
     switch (type) {

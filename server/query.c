@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#define PACKING_ROOM 4096
+
 typedef struct slow_query slow_query;
 
 /* In a call's arena. */
@@ -108,6 +110,14 @@ static bool answer_slowly(query_state *state, const srv_found *found, bool costl
     return true;
 }
 
+static void send_reply(const srv_call *call, const ProtobufCMessage *reply) {
+    const srv_query_method *method = call->method->query;
+    uint8_t bytes[PACKING_ROOM];
+    size_t size = method->pack ? method->pack(reply, bytes, sizeof bytes) : 0;
+    if (size ? rpc_call_send_encoded(call->rpc, bytes, size) : rpc_call_send(call->rpc, reply))
+        rpc_call_finish(call->rpc, TOPO_OK, NULL);
+}
+
 static void on_found(srv_call *call, const srv_target *target, const srv_found *found) {
     query_state *state = call->user;
     srv_query query = query_of(state->request, found, rpc_call_arena(call->rpc));
@@ -115,7 +125,7 @@ static void on_found(srv_call *call, const srv_target *target, const srv_found *
     const ProtobufCMessage *reply =
         target->slow ? NULL : call->method->query->answer(&query, &error);
     if (reply) {
-        rpc_call_reply(call->rpc, reply);
+        send_reply(call, reply);
     } else if (target->slow || query.slow) {
         if (!answer_slowly(state, found, target->slow, &error))
             rpc_call_fail(call->rpc, &error);

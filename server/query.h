@@ -19,12 +19,14 @@ typedef struct {
     bool slow;
 } srv_query;
 
-/* Both depend on their arguments alone, as they may run more than once and on any thread. */
+/* These depend on their arguments alone, as they may run more than once and on any thread. */
 struct srv_query_method {
     /* Fills in `target`, which is zeroed. */
     bool (*target)(const void *request, srv_target *target, topo_error *error);
     /* Returns the reply, or NULL with an error. */
     const ProtobufCMessage *(*answer)(srv_query *query, topo_error *error);
+    /* NULL, or a quicker rpc_encode for its usual replies. Returns their size, and 0 for others. */
+    size_t (*pack)(const ProtobufCMessage *reply, uint8_t *out, size_t room);
 };
 
 /* For dispatch: the handler of every `.query` method. */

@@ -1,1 +1,1 @@
-server_sources += files('topology_service.c')
+server_sources += files('rank_reply.c', 'topology_service.c')

@@ -1,4 +1,5 @@
 /* TopologyService. Each method names the revision that it is about, and topology/ answers. */
+#include "server/queries/rank_reply.h"
 #include "server/query.h"
 #include "topology/page.h"
 #include "topology/reshard.h"
@@ -117,7 +118,7 @@ static const srv_method methods[] = {
         .path = PATH "GetRank",
         .input = &topod__v1__get_rank_request__descriptor,
         .role = SRV_ROLE_READER,
-        .query = &(const srv_query_method){rank_target, get_rank},
+        .query = &(const srv_query_method){rank_target, get_rank, srv_pack_rank_reply},
     },
     {
         .path = PATH "GetGroups",

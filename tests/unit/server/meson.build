@@ -1,1 +1,4 @@
-test('server-cpus', executable('test_cpus', 'test_cpus.c', dependencies: [server_dep, cmocka_dep]), suite: 'unit')
+foreach name : ['cpus', 'rank_reply']
+  program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [server_dep, cmocka_dep])
+  test('server-' + name, program, suite: 'unit')
+endforeach
