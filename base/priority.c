@@ -8,8 +8,7 @@
 
 #define NICER_BY 10
 
-/* A thread that wakes preempts one with a longer slice than its own. The default is at most 3 ms.
- */
+/* A thread that wakes preempts one whose slice is longer. The default is 3 ms at most. */
 #define LONG_SLICE_NS 20000000
 
 /* The first version of the kernel's struct sched_attr, which glibc declares only from 2.41 on. */

@@ -167,8 +167,7 @@ static void serve(srv_daemon *daemon) {
     if (core->store_shared)
         uv_timer_start(&daemon->step, on_store_slow, STORE_PATIENCE_MS, 0);
 
-    /* A large spec keeps this thread busy for milliseconds. Only now, or the loops would inherit
-     * it. */
+    /* A large spec takes it milliseconds. Any earlier, and the loops would inherit this. */
     topo_priority_give_way();
     uv_run(&core->uv, UV_RUN_DEFAULT);
 
