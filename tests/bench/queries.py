@@ -17,6 +17,8 @@ CALL_SHARE = {"grpc++ async": 4, "grpc++ callback": 4, "etcd": 12}
 TURNS = 8
 # How long a connection has been quiet when it is measured as idle.
 SETTLING_SECONDS = 0.5
+# Even in a quick run: among fewer, what OpenSSL sets up once would count against each.
+TLS_CLIENTS = 1000
 
 
 def per_call(run, table, loads):
@@ -103,7 +105,7 @@ def connections(run):
     for _ in range(run.few_rounds):
         with processes.topod(run.scratch, *authority.server().daemon_flags) as server:
             target = questions.ranks_of(run.scratch, server, authority=authority)
-            measure("topod, TLS", target, count // 16)
+            measure("topod, TLS", target, TLS_CLIENTS)
     cpu.at_most("topod", 1.25, "floor").at_most("topod", 1 / 3, "grpc++")
     cpu.at_most("topod", 1 / 4, "etcd")
     return [cpu, memory.at_most("topod", 15).at_most("topod, TLS", 38)]
