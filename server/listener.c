@@ -15,7 +15,6 @@
 #define BATCH 32 /* sockets in one letter */
 #define BATCHES_A_TURN 8
 #define PAUSE_MS 10
-
 #define SHED_IDLE_MS 1000
 #define WARN_EVERY_MS 10000
 

@@ -10,8 +10,12 @@
 #define STAGE(stage) (1 + (stage))
 #define RANK(rank) (1 + TOPO_MAX_RANKS + (rank))
 
-static uint64_t entry_of(uint32_t audience, uint32_t position) {
-    return (uint64_t)audience << 32 | position;
+typedef topo_shortlist_entry entry;
+
+static int compare_entries(const void *left, const void *right) {
+    const entry *a = left, *b = right;
+    int order = topo_compare_u32(&a->audience, &b->audience);
+    return order ? order : topo_compare_u32(&a->position, &b->position);
 }
 
 static size_t most_audiences(const topo_tensor *tensor) {
@@ -21,20 +25,19 @@ static size_t most_audiences(const topo_tensor *tensor) {
 }
 
 /* Returns the end of what it wrote, which may name a stage more than once. */
-static uint64_t *file_tensor(uint64_t *out, const topo_model *model, uint32_t position) {
+static entry *file_tensor(entry *out, const topo_model *model, uint32_t position) {
     const topo_tensor *tensor = &model->tensors[position];
     Topod__V1__Stage stage = tensor->spec->stage;
     if (!tensor->members && !tensor->layers && !stage)
-        *out++ = entry_of(EVERYBODY, position);
+        *out++ = (entry){EVERYBODY, position};
     for (uint32_t i = 0; i < tensor->member_count; i++)
-        *out++ = entry_of(RANK(tensor->members[i].rank), position);
+        *out++ = (entry){RANK(tensor->members[i].rank), position};
     for (uint32_t i = 0; tensor->layers && i < tensor->layer_count; i++)
-        *out++ =
-            entry_of(STAGE(topo_partition_holder(&model->layers, tensor->layers[i])), position);
+        *out++ = (entry){STAGE(topo_partition_holder(&model->layers, tensor->layers[i])), position};
     if (stage && topo_tensor_on_first_stage(tensor))
-        *out++ = entry_of(STAGE(0), position);
+        *out++ = (entry){STAGE(0), position};
     if (stage && topo_tensor_on_last_stage(tensor))
-        *out++ = entry_of(STAGE(model->layers.holders - 1), position);
+        *out++ = (entry){STAGE(model->layers.holders - 1), position};
     return out;
 }
 
@@ -42,29 +45,25 @@ bool topo_shortlists_init(topo_shortlists *lists, const topo_model *model, topo_
     size_t most = 0;
     for (uint32_t i = 0; i < model->tensor_count; i++)
         most += most_audiences(&model->tensors[i]);
-    uint64_t *entries = TOPO_ARENA_NEW(arena, uint64_t, most), *end = entries;
+    entry *entries = TOPO_ARENA_NEW(arena, entry, most), *end = entries;
     if (!entries)
         return false;
     for (uint32_t i = 0; i < model->tensor_count; i++)
         end = file_tensor(end, model, i);
-    qsort(entries, (size_t)(end - entries), sizeof *entries, topo_compare_u64);
+    qsort(entries, (size_t)(end - entries), sizeof *entries, compare_entries);
     *lists = (topo_shortlists){entries};
-    for (const uint64_t *entry = entries; entry < end; entry++)
-        if (!lists->count || entries[lists->count - 1] != *entry)
-            entries[lists->count++] = *entry;
+    for (const entry *at = entries; at < end; at++)
+        if (!lists->count || compare_entries(&entries[lists->count - 1], at) != 0)
+            entries[lists->count++] = *at;
     return true;
 }
 
-static size_t count_below(const topo_shortlists *all, uint64_t entry) {
-    size_t low = 0;
-    for (size_t high = all->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (all->entries[middle] < entry)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+static topo_shortlists list_of(const topo_shortlists *all, uint32_t audience, uint32_t from) {
+    size_t first = topo_count_below(all->entries, all->count, sizeof(entry), audience);
+    size_t end = topo_count_below(all->entries, all->count, sizeof(entry), audience + 1);
+    if (first < end)
+        first += topo_count_below(&all->entries[first].position, end - first, sizeof(entry), from);
+    return (topo_shortlists){all->entries + first, end - first};
 }
 
 topo_shortlist topo_shortlist_of(const topo_shortlists *all, uint32_t rank, uint32_t stage,
@@ -72,10 +71,8 @@ topo_shortlist topo_shortlist_of(const topo_shortlists *all, uint32_t rank, uint
     const uint32_t audiences[TOPO_AUDIENCES_OF_A_RANK] = {EVERYBODY, STAGE(stage), RANK(rank)};
     topo_shortlist shortlist = {0};
     for (size_t i = 0; i < TOPO_COUNT(audiences); i++) {
-        size_t first = count_below(all, entry_of(audiences[i], from));
-        size_t count = count_below(all, entry_of(audiences[i] + 1, 0)) - first;
-        shortlist.lists[i] = (topo_shortlists){all->entries + first, count};
-        shortlist.count += count;
+        shortlist.lists[i] = list_of(all, audiences[i], from);
+        shortlist.count += shortlist.lists[i].count;
     }
     return shortlist;
 }
@@ -84,12 +81,12 @@ bool topo_shortlist_next(topo_shortlist *shortlist, uint32_t *position) {
     topo_shortlists *least = NULL;
     for (size_t i = 0; i < TOPO_COUNT(shortlist->lists); i++) {
         topo_shortlists *list = &shortlist->lists[i];
-        if (list->count && (!least || (uint32_t)*list->entries < (uint32_t)*least->entries))
+        if (list->count && (!least || list->entries->position < least->entries->position))
             least = list;
     }
     if (!least)
         return false;
     least->count--;
-    *position = (uint32_t)*least->entries++;
+    *position = least->entries++->position;
     return true;
 }

@@ -10,7 +10,12 @@
 #define TOPO_AUDIENCES_OF_A_RANK 3
 
 typedef struct {
-    const uint64_t *entries; /* ascending: an audience, and in the low half a tensor's position */
+    uint32_t audience;
+    uint32_t position; /* of a tensor in the model */
+} topo_shortlist_entry;
+
+typedef struct {
+    const topo_shortlist_entry *entries; /* by audience, and then by position */
     size_t count;
 } topo_shortlists;
 
