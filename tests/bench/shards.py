@@ -1,7 +1,6 @@
 """The row about what a shard costs the server."""
 
 import contextlib
-import json
 
 import processes
 import questions
@@ -9,28 +8,9 @@ from queries import per_call
 from report import Table
 
 from harness import wire
+from harness.checkpoints import save_folder
+from harness.published import DEEPSEEK
 
-# The published figures of DeepSeek-V3.
-DEEPSEEK_V3 = {
-    "model_type": "deepseek_v3",
-    "dtype": "bfloat16",
-    "vocab_size": 129280,
-    "hidden_size": 7168,
-    "intermediate_size": 18432,
-    "moe_intermediate_size": 2048,
-    "num_hidden_layers": 61,
-    "first_k_dense_replace": 3,
-    "num_attention_heads": 128,
-    "num_key_value_heads": 128,
-    "n_routed_experts": 256,
-    "n_shared_experts": 1,
-    "q_lora_rank": 1536,
-    "kv_lora_rank": 512,
-    "qk_nope_head_dim": 128,
-    "qk_rope_head_dim": 64,
-    "v_head_dim": 128,
-    "tie_word_embeddings": False,
-}
 EXPERTS_A_RANK = 8
 LISTED_A_RANK = 256
 
@@ -45,9 +25,7 @@ def _ask(run, server, job, ranks, check):
 
 def _experts(run, server, experts):
     """All shards of each of 32 ranks, which hold as much whatever `experts` is; and their count."""
-    folder = run.scratch.path()
-    folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(DEEPSEEK_V3 | {"n_routed_experts": experts}))
+    folder = save_folder(run.scratch.path(), DEEPSEEK | {"n_routed_experts": experts})
     job, sizes = f"experts-{experts}", ["--tp", 8, "--dp", experts // EXPERTS_A_RANK // 8]
     server.daemon.ctl("apply", job, *sizes, "--enable-expert-parallel", "--model", folder)
     counts = set()
