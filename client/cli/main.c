@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "client/cli/help.h"
-#include "client/cli/parse.h"
-#include "client/cli/print.h"
+#include "client/cli/framework/help.h"
+#include "client/cli/framework/parse.h"
+#include "client/cli/framework/print.h"
 
 static bool run(cli_context *cli, char **words) {
     if (!cli_parse(cli, words))

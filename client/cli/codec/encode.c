@@ -5,7 +5,7 @@
 #include "client/cli/codec/field.h"
 #include "client/cli/codec/show.h"
 #include "client/cli/codec/writer.h"
-#include "client/cli/context.h"
+#include "client/cli/support/alloc.h"
 
 static void write_enum(cli_writer *writer, const char *key, const ProtobufCEnumDescriptor *type,
                        int number) {

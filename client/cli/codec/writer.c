@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "client/cli/context.h"
+#include "client/cli/support/alloc.h"
 
 static bool is_yaml(const cli_writer *writer) {
     return writer->syntax == CLI_YAML || writer->syntax == CLI_YAML_EVENT;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/operations/archive.h"
+#include "client/cli/formats/archive.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_all(const uint8_t *data, size_t size) {

@@ -1,5 +1,5 @@
 /* A host file that is accepted makes a job, unless it has too many devices. */
-#include "client/cli/models/hostfiles/hostfile.h"
+#include "client/cli/formats/hostfiles/hostfile.h"
 #include "tests/fuzz/models/input.h"
 #include "topology/hostlist.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "client/cli/context.h"
+#include "client/cli/framework/context.h"
 #include "tests/fuzz/fuzz.h"
 #include "topology/job.h"
 

@@ -1,5 +1,5 @@
 foreach name : ['hostfile', 'model-config', 'model-index', 'onnx', 'safetensors', 'topology-conf']
   fuzz_targets += {
-    name: {'sources': files(name.underscorify() + '.c'), 'dependencies': [cli_dep]},
+    name: {'sources': files(name.underscorify() + '.c'), 'dependencies': [cli_commands_dep]},
   }
 endforeach

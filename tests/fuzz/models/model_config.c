@@ -1,5 +1,5 @@
 /* Any config.json is refused, or becomes a model; and a model of sane size works on one rank. */
-#include "client/cli/models/huggingface/model.h"
+#include "client/cli/formats/huggingface/model.h"
 #include "tests/fuzz/models/input.h"
 
 static bool is_sane(const cli_config *c) {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "client/cli/models/checkpoint/checkpoint.h"
+#include "client/cli/formats/checkpoint/checkpoint.h"
 #include "tests/fuzz/models/input.h"
 
 static const char weights[] = "\x6a\0\0\0\0\0\0\0"

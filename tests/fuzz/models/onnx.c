@@ -1,6 +1,6 @@
 /* Any bytes are refused as an ONNX model, or become a spec that topology/ can judge. */
-#include "client/cli/models/onnx/job.h"
-#include "client/cli/models/onnx/skim.h"
+#include "client/cli/formats/onnx/job.h"
+#include "client/cli/formats/onnx/skim.h"
 #include "tests/fuzz/models/input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

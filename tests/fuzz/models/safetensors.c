@@ -1,5 +1,5 @@
 /* The input is a header, before 16 bytes of data. If it is accepted, its tensors tile those. */
-#include "client/cli/models/checkpoint/safetensors.h"
+#include "client/cli/formats/checkpoint/safetensors.h"
 #include "tests/fuzz/models/input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,6 +1,6 @@
 /* Any topology.conf is refused, or places the hosts of a job. */
-#include "client/cli/models/hostfiles/hostfile.h"
-#include "client/cli/models/hostfiles/locate.h"
+#include "client/cli/formats/hostfiles/hostfile.h"
+#include "client/cli/formats/hostfiles/locate.h"
 #include "tests/fuzz/models/input.h"
 
 static bool is_small(const cli_switch *leaves) {

@@ -1,4 +1,4 @@
-#include "client/cli/operations/archive.h"
+#include "client/cli/formats/archive.h"
 #include "tests/unit/test.h"
 
 static void add(cli_archive_writer *writer, char *job, uint64_t revision, bool last) {

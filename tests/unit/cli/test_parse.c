@@ -1,4 +1,4 @@
-#include "client/cli/parse.h"
+#include "client/cli/framework/parse.h"
 #include "tests/unit/test.h"
 
 static cli_context cli;

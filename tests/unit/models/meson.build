@@ -1,5 +1,5 @@
 test(
   'pieces',
-  executable('test-pieces', 'test_pieces.c', dependencies: [cli_dep, cmocka_dep]),
+  executable('test-pieces', 'test_pieces.c', dependencies: [cli_commands_dep, cmocka_dep]),
   suite: 'unit',
 )

@@ -1,5 +1,5 @@
 /* The runs of a box, against a copy made an element at a time. */
-#include "client/cli/models/checkpoint/pieces.h"
+#include "client/cli/commands/models/pieces.h"
 #include "tests/unit/test.h"
 
 #define DIMS 4

@@ -1,0 +1,99 @@
+/* topoctl watch: a line for each state of a job. */
+#include <inttypes.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "client/cli/commands/hosts/commands.h"
+#include "client/cli/framework/output.h"
+#include "client/cli/framework/print.h"
+#include "client/cli/framework/remote.h"
+#include "client/lib/follow.h"
+
+static void print_state(const cli_context *cli, const Topod__V1__WatchResponse *state,
+                        topo_arena *arena) {
+    if (cli_emit_event(cli, &state->base))
+        return;
+    char now[TOPO_TIMESTAMP_SIZE];
+    topo_format_timestamp(topo_unix_ms(), now);
+    const char *run = cli_show_run(arena, state->run);
+    cli_put(stdout, CLI_DIM, "%s  ", now);
+    cli_put(stdout, CLI_PLAIN, "%s  revision %" PRIu64 "  %u rank%s  ", state->job, state->revision,
+            state->rank_count, state->rank_count == 1 ? "" : "s");
+    cli_put(stdout, state->ready ? CLI_GREEN : CLI_YELLOW, state->ready ? "ready" : "not ready");
+    cli_line(stdout, CLI_PLAIN, "%s%s", run ? "  " : "", run ? run : "");
+    fflush(stdout);
+}
+
+/* Waits for the follower's news. False if whoever reads the output has gone, as `head` does. */
+static bool await_news(const client_follower *follower) {
+    struct pollfd waits[] = {{.fd = client_follower_fd(follower), .events = POLLIN},
+                             {.fd = STDOUT_FILENO}};
+    poll(waits, TOPO_COUNT(waits), -1);
+    return waits[1].revents == 0;
+}
+
+static bool print_states(cli_context *cli, client_follower *follower) {
+    bool troubled = false;
+    uint64_t left = cli_number(cli, "count", UINT64_MAX);
+    while (left > 0 && !ferror(stdout) && await_news(follower)) {
+        topo_arena arena = {0};
+        void *state;
+        client_event event = client_follower_next(follower, 0, &arena, &state, &cli->error);
+        if (event == CLIENT_MESSAGE) {
+            print_state(cli, state, &arena);
+            left--;
+        }
+        topo_arena_fini(&arena);
+        if (event == CLIENT_FAILED)
+            return false;
+
+        topo_error why;
+        bool was_troubled = troubled;
+        troubled = client_follower_trouble(follower, &why);
+        if (troubled && !was_troubled)
+            cli_warn("reconnecting: %s", why.message);
+    }
+    return true;
+}
+
+static bool run_watch(cli_context *cli) {
+    Topod__V1__WatchRequest request = TOPOD__V1__WATCH_REQUEST__INIT;
+    request.job = cli->args[0];
+    if (cli_given(cli, "resume"))
+        request.resume_token = cli_text(cli, "resume");
+    client_handle *client = cli_client(cli);
+    client_follower *follower =
+        client ? client_follow(client, &request.base, (client_follow_options){0}, &cli->error)
+               : NULL;
+    /* A resumed watch may rightly begin with silence. */
+    bool ok = follower &&
+              (*request.resume_token ||
+               client_follower_await(follower, client_timeout_ms(client), &cli->error)) &&
+              print_states(cli, follower);
+    client_follower_free(follower);
+    return ok;
+}
+
+static const cli_option options[] = {
+    {"count", CLI_COUNT, "N", "Exit after N states"},
+    {"resume", CLI_TEXT, "TOKEN", "Begin at the first state that differs from this resume_token's"},
+    {0},
+};
+
+const cli_command cli_watch_command = {
+    .name = "watch",
+    .usage = "JOB",
+    .min_args = 1,
+    .max_args = 1,
+    .summary = "Print a job's state now, and each time that it changes",
+    .description = "A state is the job's revision, whether all its hosts are present, and its "
+                   "latest run. Changes in quick succession may be printed as one. With -o json "
+                   "each state is one line.\n"
+                   "It reconnects by itself, and fails when the job is deleted.",
+    .examples = "topoctl watch chat\n"
+                "# Wait until every host is present\n"
+                "topoctl watch chat -o json | jq -n 'first(inputs | select(.ready))'\n",
+    .options = {options},
+    .run = run_watch,
+};

@@ -1,0 +1,28 @@
+cli_commands_deps = [cli_launch_dep, cli_spec_dep]
+cli_commands_lib = static_library(
+  'cli_commands',
+  'groups.c',
+  'hosts/exec.c',
+  'hosts/replace.c',
+  'hosts/status.c',
+  'hosts/watch.c',
+  'jobs/change.c',
+  'jobs/describe.c',
+  'jobs/diff.c',
+  'jobs/inspect.c',
+  'jobs/plan.c',
+  'models/copy.c',
+  'models/extract.c',
+  'models/pieces.c',
+  'models/reads.c',
+  'models/reshard.c',
+  'operations/backup.c',
+  'operations/health.c',
+  'queries/devices.c',
+  'queries/map.c',
+  'queries/picture.c',
+  'queries/ranks.c',
+  'queries/tensors.c',
+  dependencies: cli_commands_deps,
+)
+cli_commands_dep = declare_dependency(link_with: cli_commands_lib, dependencies: cli_commands_deps)

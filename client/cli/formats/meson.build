@@ -1,0 +1,25 @@
+cli_formats_deps = [cli_framework_dep]
+cli_formats_lib = static_library(
+  'cli_formats',
+  'archive.c',
+  'checkpoint/checkpoint.c',
+  'checkpoint/safetensors.c',
+  'hostfiles/hostfile.c',
+  'hostfiles/hosts.c',
+  'hostfiles/lines.c',
+  'hostfiles/locate.c',
+  'hostfiles/switches.c',
+  'huggingface/architectures.c',
+  'huggingface/audit.c',
+  'huggingface/config.c',
+  'huggingface/cuts.c',
+  'huggingface/keys.c',
+  'huggingface/model.c',
+  'input.c',
+  'json.c',
+  'onnx/job.c',
+  'onnx/sharding.c',
+  'onnx/skim.c',
+  dependencies: cli_formats_deps,
+)
+cli_formats_dep = declare_dependency(link_with: cli_formats_lib, dependencies: cli_formats_deps)

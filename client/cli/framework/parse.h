@@ -1,0 +1,17 @@
+/* The command line. Options may come before or after the command and its arguments, as
+ * "--name value", "--name=value", "-o json" or "-ojson". As in vLLM, "-tp" and
+ * "--tensor_parallel_size" work too. */
+#pragma once
+
+#include "client/cli/framework/context.h"
+
+/* Fills in the command, arguments, settings and format of `cli`, which is all zeros, from the words
+ * after the program's name. They end with NULL, and must outlive `cli`. With --help or --version,
+ * nothing else is required, not even a command. Every failure is wrong usage. */
+TOPO_MUST_USE bool cli_parse(cli_context *cli, char **words);
+
+/* Fails with the nearest command's name. */
+TOPO_MUST_USE bool cli_fail_unknown_command(cli_context *cli, const char *name);
+
+/* Parses "80GiB", "1.5 GB", "512M" (binary, as Slurm has it) or a bare number of bytes. */
+TOPO_MUST_USE bool cli_parse_bytes(const char *text, uint64_t *out);

@@ -1,6 +1,0 @@
-cli_sources += files(
-  'archive.c',
-  'backup.c',
-  'commands.c',
-  'health.c',
-)

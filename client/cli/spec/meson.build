@@ -1,0 +1,10 @@
+cli_spec_deps = [cli_formats_dep]
+cli_spec_lib = static_library(
+  'cli_spec',
+  'import.c',
+  'layout_flags.c',
+  'search.c',
+  'spec.c',
+  dependencies: cli_spec_deps,
+)
+cli_spec_dep = declare_dependency(link_with: cli_spec_lib, dependencies: cli_spec_deps)

@@ -1,0 +1,8 @@
+cli_support_deps = [client_dep]
+cli_support_lib = static_library(
+  'cli_support',
+  'alloc.c',
+  'nearest.c',
+  dependencies: cli_support_deps,
+)
+cli_support_dep = declare_dependency(link_with: cli_support_lib, dependencies: cli_support_deps)
