@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "server/core.h"
+#include "server/runtime/runtime.h"
 
 enum {
     EXIT_REFUSED = 1,

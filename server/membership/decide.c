@@ -7,11 +7,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "rpc/encode.h"
-#include "server/change.h"
+#include "server/jobs/change.h"
+#include "server/jobs/sync.h"
 #include "server/membership/copy.h"
 #include "server/membership/run.h"
 #include "server/membership/spares.h"
-#include "server/sync.h"
 
 /* Who a revision is from, where no caller asked for it. */
 #define AUTHOR "topod"

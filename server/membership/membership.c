@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "server/jobs/registry.h"
 #include "server/membership/attempt.h"
 #include "server/membership/copy.h"
 #include "server/membership/watch.h"
-#include "server/registry.h"
 
 srv_membership *srv_membership_new(srv_core *core, const srv_membership_options *options,
                                    topo_error *error) {

@@ -23,7 +23,6 @@ server_sources += files(
   'presence.c',
   'replace.c',
   'room.c',
-  'service.c',
   'session.c',
   'stream.c',
   'watch.c',

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "server/change.h"
+#include "server/jobs/change.h"
 #include "server/membership/intake.h"
 #include "server/membership/review.h"
 #include "server/membership/room.h"

@@ -1,6 +1,6 @@
 /* ReplaceHost, on the coordinator. */
 #pragma once
 
-#include "server/request.h"
+#include "server/calls/request.h"
 
 void srv_replace_host(srv_request *request);

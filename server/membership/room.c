@@ -5,10 +5,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "server/jobs/registry.h"
 #include "server/membership/decide.h"
 #include "server/membership/session.h"
 #include "server/membership/watch.h"
-#include "server/registry.h"
 
 /* A room waits this many times the length of its last turn, but no longer than the second. */
 #define PAUSE_FACTOR 30

@@ -7,12 +7,12 @@
  */
 #pragma once
 
-#include "server/core.h"
+#include "server/jobs/records.h"
+#include "server/jobs/snapshot.h"
 #include "server/membership/membership.h"
 #include "server/membership/presence.h"
 #include "server/membership/roster.h"
-#include "server/records.h"
-#include "server/snapshot.h"
+#include "server/runtime/runtime.h"
 
 #define SRV_RUN_KEY_SIZE (sizeof SRV_RUN_PREFIX + SRV_JOB_NAME_MAX)
 

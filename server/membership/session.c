@@ -4,12 +4,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/audit.h"
+#include "server/access/audit.h"
+#include "server/jobs/registry.h"
 #include "server/membership/attempt.h"
 #include "server/membership/copy.h"
 #include "server/membership/review.h"
 #include "server/membership/run.h"
-#include "server/registry.h"
 
 /* Waiting hosts hear who else has come no more often than this, for each host on the replica. */
 #define NEWS_PAUSE_US 500

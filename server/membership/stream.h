@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "server/calls/service.h"
 #include "server/membership/types.h"
-#include "server/service.h"
 
 typedef struct srv_session srv_session;
 typedef struct srv_encoded_reply srv_encoded_reply;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "rpc/encode.h"
-#include "server/search.h"
+#include "server/calls/lookup.h"
 
 #define TOKEN_SIZE 17
 

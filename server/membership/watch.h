@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "server/calls/service.h"
 #include "server/membership/room.h"
-#include "server/service.h"
 
 extern const srv_handler srv_watch_handler;
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "server/ops/access.h"
+#include "server/access/access.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MOST_WORDS 64

@@ -1,1 +1,1 @@
-fuzz_targets += {'access': {'sources': files('access.c'), 'dependencies': [ops_dep]}}
+fuzz_targets += {'access': {'sources': files('access.c'), 'dependencies': [access_dep]}}

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "rpc/decode.h"
-#include "server/archive.h"
+#include "server/jobs/archive.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_key(const uint8_t *data, size_t size, topo_arena *arena) {

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "server/ops/access.h"
+#include "server/access/access.h"
 #include "tests/unit/test.h"
 
 /* The digest of "abc", from FIPS 180. */

@@ -1,4 +1,4 @@
-#include "server/ops/metrics.h"
+#include "server/runtime/metrics.h"
 #include "tests/unit/test.h"
 
 #define GET "service=\"a.B\",method=\"Get\""

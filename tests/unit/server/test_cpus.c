@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/cpus.h"
+#include "server/runtime/cpus.h"
 #include "tests/unit/test.h"
 
 static void put(const char *path, const char *text) {

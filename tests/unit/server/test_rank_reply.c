@@ -1,6 +1,6 @@
 /* GetRank's own encoder against protobuf-c's. The replies follow the schema, so a field that is
  * added to it and not to the encoder fails here. */
-#include "server/queries/rank_reply.h"
+#include "server/api/rank_reply.h"
 #include "tests/unit/random_message.h"
 #include "topod/v1/topology_service.pb-c.h"
 

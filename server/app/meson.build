@@ -1,0 +1,7 @@
+server_sources += files(
+  'daemon.c',
+  'notify.c',
+  'options.c',
+  'security.c',
+  'startup.c',
+)

@@ -1,0 +1,259 @@
+#include "server/calls/lookup.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "server/jobs/registry.h"
+#include "server/jobs/sync.h"
+#include "server/jobs/view.h"
+
+/* The calls on one loop that wait for one job. */
+typedef struct {
+    topo_list searches;
+    char name[];
+} waiting_room;
+
+/* A search that could not be answered at once. It lies in its call's arena. */
+typedef struct srv_search {
+    srv_call *call;
+    srv_target target;
+    srv_found_fn on_found;
+    topo_list link;
+    waiting_room *room; /* NULL unless it is waiting */
+} srv_search;
+
+/* A question to the coordinator. */
+typedef struct {
+    srv_errand errand;
+    srv_target target; /* without `freshness`; `job` is `name` */
+    uint64_t min_revision;
+    bool newest;
+    srv_sync sync;
+    srv_load load;
+    srv_found found;
+    topo_code code;
+    char *message; /* of a failure; NULL without memory */
+    bool absent;   /* there is no such job */
+    char name[];
+} question;
+
+void srv_found_ref(const srv_found *found) {
+    srv_snapshot_ref(found->snapshot);
+    srv_snapshot_ref(found->base);
+    srv_snapshot_ref(found->newest);
+}
+
+void srv_found_unref(const srv_found *found) {
+    srv_snapshot_unref(found->snapshot);
+    srv_snapshot_unref(found->base);
+    srv_snapshot_unref(found->newest);
+}
+
+/* ---- On the coordinator ---- */
+
+static void give_up(question *self, const topo_error *error) {
+    self->code = error->code;
+    self->message = strdup(error->message);
+    srv_errand_return(&self->errand);
+}
+
+static void on_loaded(srv_load *load, srv_snapshot *snapshot, const topo_error *error) {
+    question *self = TOPO_CONTAINER_OF(load, question, load);
+    srv_registry *registry = self->errand.loop->core->registry;
+    srv_found *found = &self->found;
+    if (!snapshot) {
+        self->absent = !srv_registry_find(registry, self->name);
+        give_up(self, error);
+        return;
+    }
+    /* They are loaded one after another, in this order. */
+    if (!found->snapshot)
+        found->snapshot = srv_snapshot_ref(snapshot);
+    else if (!found->base)
+        found->base = srv_snapshot_ref(snapshot);
+    else
+        found->newest = srv_snapshot_ref(snapshot);
+    if (self->target.base_revision && !found->newest)
+        srv_registry_load(registry, load, self->name, found->base ? 0 : self->target.base_revision,
+                          on_loaded);
+    else
+        srv_errand_return(&self->errand);
+}
+
+static void on_synced(srv_sync *sync, const topo_error *error) {
+    question *self = TOPO_CONTAINER_OF(sync, question, sync);
+    if (error)
+        give_up(self, error);
+    else
+        srv_registry_load(self->errand.loop->core->registry, &self->load, self->name,
+                          self->target.revision, on_loaded);
+}
+
+static bool store_may_know_better(const question *self, const srv_registry *registry) {
+    const srv_target *target = &self->target;
+    const srv_revision *newest = srv_registry_revision(registry, self->name, 0, NULL);
+    if (!newest)
+        return !target->wait; /* the feed brings the job to those who wait */
+    /* After a restore, the name's highest number may be past its newest revision. */
+    uint64_t highest = srv_registry_find(registry, self->name)->head->last_revision;
+    return self->newest || TOPO_MAX(target->revision, target->base_revision) > newest->number ||
+           (!target->revision && self->min_revision > highest);
+}
+
+static void answer_question(srv_errand *errand, srv_core *core) {
+    question *self = TOPO_CONTAINER_OF(errand, question, errand);
+    if (store_may_know_better(self, core->registry))
+        srv_sync_start(&self->sync, core, on_synced);
+    else
+        on_synced(&self->sync, NULL);
+}
+
+/* ---- On the loop ---- */
+
+static srv_search *keep_search(srv_call *call, const srv_target *target, srv_found_fn on_found) {
+    srv_search kept = {.call = call, .target = *target, .on_found = on_found};
+    if (!call->search)
+        call->search = TOPO_ARENA_NEW(rpc_call_arena(call->rpc), srv_search, 1);
+    if (call->search)
+        *call->search = kept;
+    return call->search;
+}
+
+static waiting_room *room_for(srv_loop *loop, const char *job) {
+    waiting_room *room = topo_map_gets(&loop->waiting, job);
+    if (room)
+        return room;
+    size_t size = strlen(job) + 1;
+    room = malloc(sizeof *room + size);
+    if (!room)
+        return NULL;
+    topo_list_init(&room->searches);
+    memcpy(room->name, job, size);
+    if (topo_map_puts(&loop->waiting, room->name, room))
+        return room;
+    free(room);
+    return NULL;
+}
+
+static bool start_waiting(srv_call *call, const srv_target *target, srv_found_fn on_found,
+                          topo_error *error) {
+    srv_core *core = call->loop->core;
+    if (call->loop->draining)
+        return topo_fail(error, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
+    if (atomic_load(&core->waiting_calls) >= core->options->max_waiting_calls)
+        return topo_fail(error, TOPO_RESOURCE_EXHAUSTED,
+                         "%" PRIu64
+                         " calls are already waiting for jobs, which is the limit; ask again "
+                         "later, or raise --max-waiting-calls",
+                         core->options->max_waiting_calls);
+    srv_search *search = keep_search(call, target, on_found);
+    if (!search || !(search->room = room_for(call->loop, search->target.job)))
+        return topo_fail_memory(error);
+    topo_list_append(&search->room->searches, &search->link);
+    atomic_fetch_add(&core->waiting_calls, 1);
+    return true;
+}
+
+void srv_find_later(srv_call *call, const srv_target *target, uint64_t seen,
+                    srv_found_fn on_found) {
+    const srv_view *view = topo_map_gets(&call->loop->views, target->job);
+    topo_error error;
+    if (view && view->compiled.newest && view->compiled.newest->number > seen)
+        srv_find(call, target, on_found);
+    else if (!start_waiting(call, target, on_found, &error))
+        rpc_call_fail(call->rpc, &error);
+}
+
+bool srv_search_is_waiting(const srv_call *call) {
+    return call->search && call->search->room;
+}
+
+static void leave_room(srv_search *search) {
+    topo_list_remove(&search->link);
+    search->room = NULL;
+    atomic_fetch_sub(&search->call->loop->core->waiting_calls, 1);
+}
+
+void srv_search_end(srv_call *call) {
+    if (!srv_search_is_waiting(call))
+        return;
+    waiting_room *room = call->search->room;
+    leave_room(call->search);
+    if (topo_list_empty(&room->searches))
+        free(topo_map_removes(&call->loop->waiting, room->name));
+}
+
+void srv_search_wake(srv_loop *loop, const char *job) {
+    /* Those who must wait on do so in a new room. */
+    waiting_room *room = topo_map_removes(&loop->waiting, job);
+    if (!room)
+        return;
+    TOPO_LIST_FOREACH (link, &room->searches) {
+        srv_search *search = TOPO_CONTAINER_OF(link, srv_search, link);
+        leave_room(search);
+        if (rpc_call_is_open(search->call->rpc))
+            srv_find(search->call, &search->target, search->on_found);
+    }
+    free(room);
+}
+
+static void on_answered(srv_errand *errand, srv_call *call) {
+    question *self = TOPO_CONTAINER_OF(errand, question, errand);
+    if (call && self->code == TOPO_OK)
+        call->search->on_found(call, &call->search->target, &self->found);
+    else if (call && self->absent && self->target.wait)
+        srv_find_later(call, &call->search->target, UINT64_MAX, call->search->on_found);
+    else if (call)
+        rpc_call_finish(call->rpc, self->code, self->message);
+    srv_found_unref(&self->found);
+    free(self->message);
+    free(self);
+}
+
+static bool ask_coordinator(srv_call *call, const srv_target *target, srv_found_fn on_found,
+                            topo_error *error) {
+    /* No job can ever have such a name, so there is nothing to wait for. */
+    if (!topo_job_name_check(target->job, error)) {
+        if (*target->job)
+            error->code = TOPO_NOT_FOUND;
+        return false;
+    }
+    size_t size = strlen(target->job) + 1;
+    question *self = keep_search(call, target, on_found) ? calloc(1, sizeof *self + size) : NULL;
+    if (!self)
+        return topo_fail_memory(error);
+    self->target = *target;
+    self->target.job = memcpy(self->name, target->job, size);
+    self->target.freshness = NULL;
+    if (target->freshness) {
+        self->min_revision = target->freshness->min_revision;
+        self->newest = target->freshness->newest;
+    }
+    srv_errand_start(&self->errand, call, answer_question, on_answered);
+    return true;
+}
+
+static bool find_in_view(const srv_loop *loop, const srv_target *target, srv_found *found) {
+    const srv_view *view = topo_map_gets(&loop->views, target->job);
+    if (!view || !(found->snapshot = srv_compiled_find(&view->compiled, target->revision)))
+        return false;
+    const Topod__V1__Freshness *freshness = target->freshness;
+    if (freshness && freshness->newest && loop->core->store_shared)
+        return false;
+    if (freshness && !target->revision && found->snapshot->number < freshness->min_revision)
+        return false;
+    if (!target->base_revision)
+        return true;
+    found->base = srv_compiled_find(&view->compiled, target->base_revision);
+    found->newest = view->compiled.newest;
+    return found->base && found->newest;
+}
+
+void srv_find(srv_call *call, const srv_target *target, srv_found_fn on_found) {
+    srv_found found = {0};
+    topo_error error;
+    if (find_in_view(call->loop, target, &found))
+        on_found(call, target, &found);
+    else if (!ask_coordinator(call, target, on_found, &error))
+        rpc_call_fail(call->rpc, &error);
+}

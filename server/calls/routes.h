@@ -1,0 +1,35 @@
+/* Every service's methods, as the one table that rpc/ and the metrics index. */
+#pragma once
+
+#include "server/calls/service.h"
+
+#define SRV_QUERY_MAX ((size_t)256 << 10)
+#define SRV_JOB_FIELD_DEPTH 2
+
+/* The `user` of an rpc_method. */
+typedef struct {
+    const srv_method *method;
+    const srv_handler *handler; /* NULL for a `.request` method */
+    size_t index;
+    /* The way to the job's name: the offsets of sub-messages, and last of the string. */
+    unsigned job_offsets[SRV_JOB_FIELD_DEPTH];
+    size_t job_depth; /* 0 for SRV_NO_JOB */
+} srv_route;
+
+struct srv_routes {
+    rpc_method *methods;
+    const char **paths;
+    size_t count;
+    size_t health_count; /* the first so many are the health service's */
+    topo_arena arena;
+};
+
+/* All that the daemon serves, health first, ending with NULL. */
+extern const srv_service *const srv_services[];
+
+/* Fails for a row whose `job_field` is not in its input, as access could not be checked. */
+TOPO_MUST_USE srv_routes *srv_routes_new(topo_error *error);
+void srv_routes_free(srv_routes *routes);
+
+/* The job that `request` names: perhaps "", and NULL for SRV_NO_JOB. */
+const char *srv_route_job(const srv_route *route, const ProtobufCMessage *request);

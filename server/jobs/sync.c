@@ -1,0 +1,55 @@
+#include "server/jobs/sync.h"
+
+#include "base/clock.h"
+
+static bool check_open(const srv_core *core, topo_error *error) {
+    return core->store || topo_fail(error, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
+}
+
+static void on_synced(store_waiter *waiter, store_outcome outcome, const char *message) {
+    srv_sync *sync = TOPO_CONTAINER_OF(waiter, srv_sync, waiter);
+    srv_meter_store(sync->core->meter, SRV_STORE_SYNC, outcome != STORE_OK,
+                    topo_monotonic_ns() - sync->start_ns);
+    topo_error error;
+    topo_error_set(&error, TOPO_UNAVAILABLE,
+                   "cannot check with the store: %s; try again, or try another replica", message);
+    sync->synced(sync, outcome == STORE_OK ? NULL : &error);
+}
+
+void srv_sync_start(srv_sync *sync, srv_core *core, srv_synced_fn synced) {
+    *sync = (srv_sync){.core = core, .synced = synced, .start_ns = topo_monotonic_ns()};
+    topo_error error;
+    if (!check_open(core, &error))
+        synced(sync, &error);
+    else if (core->store_shared)
+        store_sync(core->store, &sync->waiter, on_synced);
+    else
+        synced(sync, NULL);
+}
+
+static void on_committed(void *arg, store_outcome outcome, const char *message) {
+    srv_commit *commit = arg;
+    srv_meter_store(commit->core->meter, SRV_STORE_COMMIT,
+                    outcome != STORE_OK && outcome != STORE_CONFLICT,
+                    topo_monotonic_ns() - commit->start_ns);
+    topo_error error;
+    if (outcome == STORE_CONFLICT)
+        topo_error_set(&error, TOPO_ABORTED, "another change to the job came first; try again");
+    else if (outcome == STORE_UNKNOWN)
+        topo_error_set(
+            &error, TOPO_UNAVAILABLE,
+            "the change may have been stored: %s; repeating it with the same request_id is safe",
+            message);
+    else
+        topo_error_set(&error, outcome == STORE_FULL ? TOPO_RESOURCE_EXHAUSTED : TOPO_UNAVAILABLE,
+                       "the change was not stored: %s", message);
+    commit->committed(commit, outcome == STORE_OK ? NULL : &error);
+}
+
+void srv_commit_start(srv_commit *commit, srv_core *core, const store_txn *txn,
+                      srv_committed_fn committed) {
+    *commit = (srv_commit){.core = core, .committed = committed, .start_ns = topo_monotonic_ns()};
+    topo_error error;
+    if (!check_open(core, &error) || !store_commit(core->store, txn, on_committed, commit, &error))
+        committed(commit, &error);
+}

@@ -1,0 +1,103 @@
+#include "server/jobs/transaction.h"
+
+#include "rpc/encode.h"
+#include "server/jobs/records.h"
+#include "server/membership/membership.h"
+
+#define DELETE_IDS_KEPT 16
+
+static void add(srv_transaction *self, store_op_kind kind, const char *key, const void *value,
+                size_t size) {
+    self->ops[self->txn.op_count++] =
+        (store_op){kind, topo_arena_strdup(&self->arena, key), value, size};
+}
+
+void srv_transaction_init(srv_transaction *self, const srv_registry *registry, const char *job) {
+    const srv_job *known = srv_registry_find_name(registry, job);
+    char key[SRV_KEY_SIZE];
+    self->arena = (topo_arena){0};
+    self->job = job;
+    self->head = known ? *known->head : (Topod__Store__V1__JobHead)TOPOD__STORE__V1__JOB_HEAD__INIT;
+    self->head.format = SRV_RECORD_FORMAT;
+    self->head.restore_id = 0;
+    self->compares[0] = (store_compare){topo_arena_strdup(&self->arena, srv_head_key(job, key)),
+                                        known ? known->head_version : 0};
+    self->txn = (store_txn){.compares = self->compares, .compare_count = 1, .ops = self->ops};
+}
+
+void srv_transaction_fini(srv_transaction *self) {
+    topo_arena_fini(&self->arena);
+}
+
+void srv_transaction_guard(srv_transaction *self, store_compare guard) {
+    if (guard.key)
+        self->compares[self->txn.compare_count++] = guard;
+}
+
+void srv_transaction_put_revision(srv_transaction *self, uint64_t number, const topo_buf *record) {
+    char key[SRV_KEY_SIZE];
+    add(self, STORE_PUT, srv_revision_key(self->job, number, key), record->data, record->size);
+}
+
+void srv_transaction_drop_revisions(srv_transaction *self) {
+    char key[SRV_KEY_SIZE];
+    add(self, STORE_DELETE_PREFIX, srv_revisions_prefix(self->job, key), NULL, 0);
+}
+
+void srv_transaction_advance(srv_transaction *self, uint64_t number, uint64_t keep,
+                             uint64_t running) {
+    Topod__Store__V1__JobHead *head = &self->head;
+    uint64_t *kept = TOPO_ARENA_NEW(&self->arena, uint64_t, head->n_revisions + 1);
+    if (!kept)
+        return;
+    size_t count = 0;
+    for (size_t i = 0; i < head->n_revisions; i++) {
+        char key[SRV_KEY_SIZE];
+        uint64_t old = head->revisions[i];
+        /* What does not fit beside the head goes with the next change. */
+        if (head->n_revisions - i >= keep && old != running &&
+            self->txn.op_count + 1 < STORE_TXN_MAX)
+            add(self, STORE_DELETE, srv_revision_key(self->job, old, key), NULL, 0);
+        else
+            kept[count++] = old;
+    }
+    kept[count++] = head->last_revision = number;
+    head->revisions = kept;
+    head->n_revisions = count;
+    head->n_deleted_digests = 0;
+}
+
+void srv_transaction_delete(srv_transaction *self, const srv_job *job, const char *request_id) {
+    Topod__Store__V1__JobHead *head = &self->head;
+    char **ids = TOPO_ARENA_NEW(&self->arena, char *, DELETE_IDS_KEPT);
+    uint64_t *digests = TOPO_ARENA_NEW(&self->arena, uint64_t, job->revision_count);
+    const char *run_key = topo_arena_printf(&self->arena, SRV_RUN_PREFIX "%s", self->job);
+    if (self->arena.failed)
+        return;
+    size_t older = TOPO_MIN(head->n_delete_request_ids, DELETE_IDS_KEPT - 1);
+    for (size_t i = 0; i < older; i++)
+        ids[i] = head->delete_request_ids[head->n_delete_request_ids - older + i];
+    ids[older] = (char *)request_id;
+    head->delete_request_ids = ids;
+    head->n_delete_request_ids = older + 1;
+    for (size_t i = 0; i < job->revision_count; i++)
+        digests[i] = job->revisions[i]->digest;
+    head->deleted_digests = digests;
+    head->n_deleted_digests = job->revision_count;
+    head->n_revisions = 0;
+    srv_transaction_drop_revisions(self);
+    add(self, STORE_DELETE, run_key, NULL, 0);
+}
+
+bool srv_transaction_seal(srv_transaction *self, topo_error *error) {
+    if (self->head.last_revision > INT64_MAX)
+        return topo_fail(error, TOPO_FAILED_PRECONDITION,
+                         "job %s has used up its revision numbers; use another name", self->job);
+    topo_buf head = {0};
+    char key[SRV_KEY_SIZE];
+    bool encoded = rpc_encode(&self->head.base, &head);
+    add(self, STORE_PUT, srv_head_key(self->job, key),
+        topo_arena_copy(&self->arena, head.data, head.size), head.size);
+    topo_buf_fini(&head);
+    return (encoded && !self->arena.failed) || topo_fail_memory(error);
+}

@@ -1,1 +1,0 @@
-server_sources += files('rank_reply.c', 'topology_service.c')
