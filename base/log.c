@@ -1,9 +1,10 @@
 #include "base/log.h"
 
-#include <stdio.h>
+#include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/stderr.h"
 #include "base/text.h"
 
 static const char *const level_names[] = {"debug", "info", "warning", "error"};
@@ -11,9 +12,16 @@ static const char *const level_names[] = {"debug", "info", "warning", "error"};
 static topo_log_level least_level = TOPO_LOG_INFO;
 static topo_log_format line_format = TOPO_LOG_TEXT;
 
+static void report_drops(uint64_t count) {
+    topo_log(TOPO_MAX(least_level, TOPO_LOG_WARNING),
+             "dropped %" PRIu64 " lines of the log, because standard error was not being read",
+             count);
+}
+
 void topo_log_configure(topo_log_level least, topo_log_format format) {
     least_level = least;
     line_format = format;
+    topo_stderr_on_drops(report_drops);
 }
 
 void topo_log_fields(topo_log_level level, const char *message, const topo_log_field *fields,
@@ -41,7 +49,7 @@ void topo_log_fields(topo_log_level level, const char *message, const topo_log_f
     }
     topo_buf_puts(&line, json ? "}\n" : "\n");
     if (!line.failed)
-        fwrite(line.data, 1, line.size, stderr);
+        topo_stderr_write(line.data, line.size);
     topo_buf_fini(&line);
 }
 

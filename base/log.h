@@ -1,4 +1,4 @@
-/* The log: one line an event, on stderr, in one write. Any thread may log.
+/* The log: one line an event, through base/stderr.h. Any thread may log, and none waits.
  *
  *   2026-01-31T23:59:59.999Z info applied job="chat" revision="3"
  *   {"time":"2026-01-31T23:59:59.999Z","level":"info","message":"applied","job":"chat",...}

@@ -12,6 +12,7 @@ base_lib = static_library(
     'mailbox.c',
     'map.c',
     'priority.c',
+    'stderr.c',
     'text.c',
   ),
   include_directories: root_include,
