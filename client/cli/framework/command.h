@@ -43,7 +43,7 @@ typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): ordered as
     const char *help;     /* a phrase with a capital and no full stop */
     char letter;          /* its short form, if any */
     const char *aliases;  /* other names, with spaces between */
-    const char *variable; /* for help: the environment variable that stands in for it */
+    const char *variable; /* the environment variable that is read if it is not typed */
 } cli_option;
 
 #define CLI_OPTION_TABLES 5

@@ -15,6 +15,11 @@ bool cli_given(const cli_context *cli, const char *name) {
     return find(cli, name) != NULL;
 }
 
+bool cli_typed(const cli_context *cli, const char *name) {
+    const cli_setting *setting = find(cli, name);
+    return setting && !setting->from_variable;
+}
+
 char *cli_text(const cli_context *cli, const char *name) {
     const cli_setting *setting = find(cli, name);
     return setting ? setting->text : NULL;

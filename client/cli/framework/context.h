@@ -28,6 +28,7 @@ typedef struct {
     const cli_option *option;
     char *text;
     uint64_t number; /* for the kinds that are numbers */
+    bool from_variable;
 } cli_setting;
 
 struct cli_context {
@@ -48,6 +49,7 @@ struct cli_context {
 
 /* Options, by their `name`. Asking for one that the command lacks finds nothing. */
 bool cli_given(const cli_context *cli, const char *name);
+bool cli_typed(const cli_context *cli, const char *name); /* given, and not by its variable */
 char *cli_text(const cli_context *cli, const char *name); /* NULL if not given */
 uint64_t cli_number(const cli_context *cli, const char *name, uint64_t otherwise);
 char **cli_list(cli_context *cli, const char *name, size_t *count);

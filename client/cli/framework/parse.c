@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "client/cli/support/nearest.h"
+#include "client/lib/settings.h"
 
 /* A word that starts with a dash, taken apart. */
 typedef struct {
@@ -230,6 +231,35 @@ static bool take_words(cli_context *cli, char **words, char **command_word) {
     return true;
 }
 
+/* A flag's variable says yes or no, in the words that the daemon takes. */
+static const char *read_switch(cli_setting *setting) {
+    static const char *const words[] = {"0", "1", "false", "true", "no", "yes", "off", "on"};
+    for (size_t i = 0; i < TOPO_COUNT(words); i++) {
+        setting->number = i % 2;
+        if (strcasecmp(setting->text, words[i]) == 0)
+            return NULL;
+    }
+    return "1 or 0";
+}
+
+/* Each option that was not typed is taken from its variable, unless that is unset or empty. */
+static bool take_variables(cli_context *cli) {
+    const cli_option *option;
+    for (size_t i = 0; (option = option_at(cli->command, i)); i++) {
+        const char *text = option->variable ? client_getenv(option->variable) : NULL;
+        if (!text || cli_given(cli, option->name))
+            continue;
+        cli_setting setting = {option, cli_sprintf(cli, "%s", text), .from_variable = true};
+        const char *takes =
+            option->kind == CLI_FLAG ? read_switch(&setting) : read_value(cli, &setting);
+        if (takes)
+            return cli_fail_usage(cli, "%s takes %s, not \"%s\"", option->variable, takes, text);
+        if (option->kind != CLI_FLAG || setting.number)
+            cli->settings[cli->setting_count++] = setting;
+    }
+    return true;
+}
+
 static bool check_arguments(cli_context *cli) {
     const cli_command *command = cli->command;
     int form = (int)strcspn(command->usage, "\n");
@@ -257,25 +287,27 @@ static bool choose_format(cli_context *cli) {
 }
 
 bool cli_parse(cli_context *cli, char **words) {
-    size_t count = 0;
+    size_t count = 0, options = 0;
     while (words[count])
         count++;
     cli->args = CLI_NEW(cli, char *, count + 4);
-    cli->settings = CLI_NEW(cli, cli_setting, count);
 
     char **command_word = find_command_word(cli, words);
     if (command_word && !(cli->command = cli_find_command(*command_word))) {
         /* After an unknown option, this word may be that option's value. */
         char **before = command_word == words ? NULL : command_word - 1;
         if (before && is_option(*before) && !read_option(cli, NULL, *before).option)
-            return take_option(cli, &before);
+            return fail_unknown_option(cli, *before, read_option(cli, NULL, *before).name);
         return cli_fail_unknown_command(cli, *command_word);
     }
+    while (option_at(cli->command, options))
+        options++;
+    cli->settings = CLI_NEW(cli, cli_setting, count + options);
     if (!take_words(cli, words, command_word))
         return false;
     if (cli_given(cli, "help") || cli_given(cli, "version"))
         return true;
     if (!cli->command)
         return cli_fail_usage(cli, "no command is given");
-    return check_arguments(cli) && choose_format(cli);
+    return take_variables(cli) && check_arguments(cli) && choose_format(cli);
 }

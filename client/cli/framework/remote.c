@@ -50,7 +50,8 @@ client_options cli_client_options(const cli_context *cli) {
         .cert_file = cli_text(cli, "cert"),
         .key_file = cli_text(cli, "key"),
         .server_name = cli_text(cli, "server-name"),
-        .token_file = cli_text(cli, "token-file"),
+        /* Of the two variables, TOPOD_TOKEN comes first. */
+        .token_file = cli_typed(cli, "token-file") ? cli_text(cli, "token-file") : NULL,
         .timeout_ms = cli_number(cli, "timeout", 0),
     };
 }

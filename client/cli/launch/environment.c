@@ -42,7 +42,7 @@ void cli_export_job(cli_context *cli, const char *job, const char *server) {
     export_path(cli, "TOPOD_CERT", "cert");
     export_path(cli, "TOPOD_KEY", "key");
     export_path(cli, "TOPOD_TOKEN_FILE", "token-file");
-    if (cli_given(cli, "token-file"))
+    if (cli_typed(cli, "token-file"))
         unsetenv("TOPOD_TOKEN");
     forget_axes(cli);
 

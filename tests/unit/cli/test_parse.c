@@ -1,3 +1,6 @@
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "client/cli/framework/parse.h"
 #include "tests/unit/test.h"
 
@@ -116,7 +119,61 @@ TEST(no_command_has_two_options_of_one_name_or_letter) {
     }
 }
 
+/* A line that `command` accepts, with `more` among its options. */
+static const char *line_for(const cli_command *command, const char *more) {
+    static char line[256];
+    int size = snprintf(line, sizeof line, "%s%s", command->name, more);
+    for (size_t i = 0; i < command->min_args; i++)
+        size += snprintf(line + size, sizeof line - (size_t)size, " word");
+    snprintf(line + size, sizeof line - (size_t)size, "%s",
+             command->runs_program ? " -- true" : "");
+    return line;
+}
+
+static void check_variable(const cli_command *command, const cli_option *option) {
+    char value[64] = "1", typed[128];
+    if (!option->variable)
+        return;
+    if (option->kind == CLI_CHOICE)
+        snprintf(value, sizeof value, "%.*s", (int)strcspn(option->value, "|"), option->value);
+    setenv(option->variable, "", 1);
+    assert_true(parse(line_for(command, "")));
+    assert_false(cli_given(&cli, option->name));
+
+    setenv(option->variable, value, 1);
+    assert_true(parse(line_for(command, "")));
+    assert_string_equal(cli_text(&cli, option->name), value);
+    assert_false(cli_typed(&cli, option->name));
+
+    setenv(option->variable, "overridden", 1);
+    snprintf(typed, sizeof typed, option->value ? " --%s=%s" : " --%s", option->name, value);
+    assert_true(parse(line_for(command, typed)));
+    assert_true(cli_typed(&cli, option->name));
+    assert_string_not_equal(cli_text(&cli, option->name), "overridden");
+    unsetenv(option->variable);
+}
+
+TEST(every_variable_of_every_command_is_read_unless_its_option_is_typed) {
+    const cli_command *command;
+    const cli_option *option;
+    for (size_t i = 0; (command = cli_command_at(i)); i++) {
+        for (size_t j = 0; (option = cli_option_at(command, j)); j++)
+            check_variable(command, option);
+        for (option = cli_global_options; option->name; option++)
+            check_variable(command, option);
+    }
+}
+
+TEST(a_bad_variable_is_named_but_does_not_stand_in_the_way_of_help) {
+    setenv("TOPOD_MAX_RESTARTS", "many", 1);
+    assert_wrong_usage("exec chat -- true", "TOPOD_MAX_RESTARTS takes a whole number");
+    assert_true(parse("exec --help"));
+    assert_true(parse("status chat"));
+    unsetenv("TOPOD_MAX_RESTARTS");
+}
+
 int main(void) {
+    clearenv();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(options_may_come_anywhere),
         cmocka_unit_test(the_spellings_of_vllm_and_megatron_work),
@@ -126,6 +183,8 @@ int main(void) {
         cmocka_unit_test(an_option_is_never_swallowed_as_a_value),
         cmocka_unit_test(sizes_have_binary_and_decimal_units),
         cmocka_unit_test(no_command_has_two_options_of_one_name_or_letter),
+        cmocka_unit_test(every_variable_of_every_command_is_read_unless_its_option_is_typed),
+        cmocka_unit_test(a_bad_variable_is_named_but_does_not_stand_in_the_way_of_help),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,7 +13,7 @@ static const cli_option health_options[] = {
 static bool run_health(cli_context *cli) {
     /* A probe wants an answer now. Only a --timeout of its own waits for a daemon to come up. */
     client_options options = cli_client_options(cli);
-    options.fail_fast = !cli_given(cli, "timeout");
+    options.fail_fast = !cli_typed(cli, "timeout");
     if (!(cli->client = client_new(&options, &cli->error)))
         return false;
 
