@@ -144,12 +144,7 @@ const char *cli_show_ranges(cli_context *cli, const uint32_t *numbers, size_t co
 }
 
 const char *cli_show_shape(cli_context *cli, const uint64_t *lengths, size_t count) {
-    topo_buf text = {0};
-    topo_buf_putc(&text, '[');
-    for (size_t i = 0; i < count; i++)
-        topo_buf_printf(&text, "%s%" PRIu64, i ? ", " : "", lengths[i]);
-    topo_buf_putc(&text, ']');
-    return cli_keep(cli, &text);
+    return cli_arena_shape(&cli->arena, lengths, count);
 }
 
 const char *cli_show_time(cli_context *cli, int64_t unix_ms) {

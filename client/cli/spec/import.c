@@ -8,19 +8,6 @@
 
 #define MAX_HOST_FILE ((size_t)64 << 20)
 
-void cli_warnings_add(cli_context *cli, cli_warnings *warnings, const char *format, ...) {
-    topo_buf text = {0};
-    va_list args;
-    va_start(args, format);
-    topo_buf_vprintf(&text, format, args);
-    va_end(args);
-    char **texts = CLI_NEW(cli, char *, warnings->count + 1);
-    for (size_t i = 0; i < warnings->count; i++)
-        texts[i] = warnings->texts[i];
-    texts[warnings->count++] = cli_keep(cli, &text);
-    warnings->texts = texts;
-}
-
 static bool check_usage(cli_context *cli) {
     if (cli_given(cli, "model") && cli_given(cli, "onnx"))
         return cli_fail_usage(cli, "give either --model or --onnx");
@@ -57,11 +44,18 @@ static bool import_switches(cli_context *cli, const char *path, Topod__V1__JobSp
     return false;
 }
 
+static bool import_onnx(cli_context *cli, const char *path, Topod__V1__JobSpec *spec,
+                        cli_warnings *warnings) {
+    cli_reader reader = {&cli->arena, &cli->error};
+    cli_onnx_choice choice = {cli_text(cli, "configuration"), cli_given(cli, "tp")};
+    return cli_import_onnx(&reader, path, choice, spec, warnings);
+}
+
 bool cli_import(cli_context *cli, Topod__V1__JobSpec *spec, cli_warnings *warnings) {
     const char *model = cli_text(cli, "model"), *onnx = cli_text(cli, "onnx");
     const char *hostfile = cli_text(cli, "hostfile"), *switches = cli_text(cli, "topology-conf");
     return check_usage(cli) && (!hostfile || import_hostfile(cli, hostfile, spec)) &&
            (!switches || import_switches(cli, switches, spec, warnings)) &&
            (!model || cli_import_model(cli, model, spec, warnings)) &&
-           (!onnx || cli_import_onnx(cli, onnx, cli_text(cli, "configuration"), spec, warnings));
+           (!onnx || import_onnx(cli, onnx, spec, warnings));
 }

@@ -6,16 +6,10 @@
 #pragma once
 
 #include "client/cli/framework/context.h"
+#include "client/cli/support/warnings.h"
 #include "topod/v1/job.pb-c.h"
 
-/* All zeros is an empty list. The array and the texts lie in the context's arena. */
-typedef struct {
-    char **texts;
-    size_t count;
-} cli_warnings;
-
-void cli_warnings_add(cli_context *cli, cli_warnings *warnings, const char *format, ...)
-    TOPO_PRINTF(3, 4);
+#define cli_warnings_add(cli, warnings, ...) cli_arena_warn(&(cli)->arena, warnings, __VA_ARGS__)
 
 /* Reads the files that the options name into `spec`, after every other flag has been applied to
  * it. --topology-conf places and reorders the spec's hosts or, if it has none, supplies them. */

@@ -1,5 +1,6 @@
 #include "client/cli/support/alloc.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,4 +42,13 @@ char **cli_arena_split(topo_arena *arena, const char *text, char separator, size
         text = end + 1;
     }
     return pieces;
+}
+
+char *cli_arena_shape(topo_arena *arena, const uint64_t *lengths, size_t count) {
+    topo_buf text = {0};
+    topo_buf_putc(&text, '[');
+    for (size_t i = 0; i < count; i++)
+        topo_buf_printf(&text, "%s%" PRIu64, i ? ", " : "", lengths[i]);
+    topo_buf_putc(&text, ']');
+    return cli_arena_keep(arena, &text);
 }

@@ -22,3 +22,6 @@ char *cli_arena_keep(topo_arena *arena, topo_buf *buf);
 
 /* Cuts "a,b" at each `separator`, dropping the spaces around each piece. "" has no pieces. */
 char **cli_arena_split(topo_arena *arena, const char *text, char separator, size_t *count);
+
+/* "[4096, 128]". */
+char *cli_arena_shape(topo_arena *arena, const uint64_t *lengths, size_t count);

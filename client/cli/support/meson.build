@@ -3,6 +3,7 @@ cli_support_lib = static_library(
   'cli_support',
   'alloc.c',
   'nearest.c',
+  'warnings.c',
   dependencies: cli_support_deps,
 )
 cli_support_dep = declare_dependency(link_with: cli_support_lib, dependencies: cli_support_deps)

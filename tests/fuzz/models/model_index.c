@@ -21,15 +21,16 @@ static const char *save(cli_context *cli, const char *folder, const char *name, 
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cli_context cli = {0};
+    cli_reader reader = {&cli.arena, &cli.error};
     char folder[] = "/tmp/topod-fuzz-XXXXXX";
     if (!mkdtemp(folder))
         abort();
     cli_weights_file file = {save(&cli, folder, "w", weights, sizeof weights - 1)};
     const char *index = save(&cli, folder, "model.safetensors.index.json", data, size);
-    if (!cli_safetensors_read(&cli, &file))
+    if (!cli_safetensors_read(&reader, &file))
         abort();
     cli_checkpoint checkpoint;
-    bool ok = cli_checkpoint_init(&cli, &checkpoint, folder, CLI_FILES_AT_HAND);
+    bool ok = cli_checkpoint_init(&reader, &checkpoint, folder, CLI_FILES_AT_HAND);
     for (size_t i = 0; ok && i < checkpoint.file_count; i++)
         if (!checkpoint.files[i]->absent && !cli_checkpoint_find(&checkpoint, "b"))
             abort();

@@ -4,10 +4,11 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cli_context cli = {0};
+    cli_reader reader = {&cli.arena, &cli.error};
     cli_weights_file file = {"fuzz"};
     uint64_t end = 8 + size, file_size = end + 16;
     char *header = cli_need(topo_arena_copy(&cli.arena, data, size));
-    bool ok = cli_safetensors_parse(&cli, header, size, file_size, &file);
+    bool ok = cli_safetensors_parse(&reader, header, size, file_size, &file);
     for (size_t i = 0; ok && i < file.tensor_count; i++) {
         if (file.tensors[i].offset != end || file.tensors[i].size > file_size - end)
             abort();

@@ -92,7 +92,8 @@ static bool measure(cli_context *cli, cli_piece *piece) {
 /* A shard that is all padding needs nothing of its file, which `reads` therefore does not list. */
 static bool init_without_file(cli_context *cli, cli_piece *piece) {
     if (piece->shard->n_boxes || !piece->shard->dtype[0])
-        return cli_checkpoint_fail_absent(cli, piece->stored->file);
+        return cli_checkpoint_fail_absent(&(cli_reader){&cli->arena, &cli->error},
+                                          piece->stored->file);
     cli_stored_tensor *stand_in = CLI_NEW(cli, cli_stored_tensor, 1);
     *stand_in = *piece->stored;
     stand_in->dtype = piece->shard->dtype;
@@ -175,7 +176,8 @@ bool cli_rank_pieces_fetch(cli_context *cli, cli_rank_pieces *out) {
         return false;
     if (!path)
         return cli_fail_usage(cli, "give the checkpoint's folder with --model DIR");
-    bool ok = cli_checkpoint_init(cli, &out->checkpoint, path, CLI_FILES_AT_HAND) &&
+    cli_reader reader = {&cli->arena, &cli->error};
+    bool ok = cli_checkpoint_init(&reader, &out->checkpoint, path, CLI_FILES_AT_HAND) &&
               (out->checkpoint.file_count || cli_fail(cli, "%s: has no safetensors file", path)) &&
               ask_daemon(cli, worker, out);
     cli_checkpoint_fini(&out->checkpoint);

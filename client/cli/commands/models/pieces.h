@@ -9,6 +9,7 @@
 #pragma once
 
 #include "client/cli/formats/checkpoint/checkpoint.h"
+#include "client/cli/framework/context.h"
 #include "topod/v1/topology_service.pb-c.h"
 #include "topology/bounds.h"
 

@@ -27,13 +27,14 @@ typedef struct {
 
 /* `path` is a folder, or a file in one. A config that is not called config.json stands alone, with
  * no weights. Fails, naming the file, if one is damaged, contradicts the index, or is needed and
- * missing. Call fini whatever the result; all else lies in the context's arena and outlasts it. */
-TOPO_MUST_USE bool cli_checkpoint_init(cli_context *cli, cli_checkpoint *checkpoint,
+ * missing. Call fini whatever the result; all else lies in the reader's arena and outlasts it. */
+TOPO_MUST_USE bool cli_checkpoint_init(const cli_reader *reader, cli_checkpoint *checkpoint,
                                        const char *path, cli_files_needed needed);
 void cli_checkpoint_fini(cli_checkpoint *checkpoint);
 
 /* Sets the error for a file that is absent but needed. Returns false. */
-TOPO_MUST_USE bool cli_checkpoint_fail_absent(cli_context *cli, const cli_weights_file *file);
+TOPO_MUST_USE bool cli_checkpoint_fail_absent(const cli_reader *reader,
+                                              const cli_weights_file *file);
 
 static inline const cli_stored_tensor *cli_checkpoint_find(const cli_checkpoint *checkpoint,
                                                            const char *name) {

@@ -8,7 +8,6 @@
 
 #include "client/cli/formats/input.h"
 #include "client/cli/formats/json.h"
-#include "client/cli/framework/print.h"
 #include "topology/bounds.h"
 #include "topology/dtype.h"
 
@@ -32,7 +31,7 @@ static bool size_fits_shape(const cli_stored_tensor *tensor) {
     return bits % 8 == 0 && bits / 8 == tensor->size;
 }
 
-static bool read_entry(cli_context *cli, const json_t *entry, uint64_t data_start,
+static bool read_entry(const cli_reader *reader, const json_t *entry, uint64_t data_start,
                        cli_stored_tensor *tensor) {
     const char *dtype = json_string_value(json_object_get(entry, "dtype"));
     const json_t *shape = json_object_get(entry, "shape");
@@ -40,37 +39,37 @@ static bool read_entry(cli_context *cli, const json_t *entry, uint64_t data_star
     uint64_t span[2] = {0};
 
     if (!dtype)
-        return cli_fail(cli, "has no dtype");
+        return cli_refuse(reader, "has no dtype");
     if (!topo_dtype_bits(dtype))
-        return cli_fail(cli, "has the unknown dtype \"%s\"", dtype);
-    tensor->dtype = cli_need(topo_arena_strdup(&cli->arena, dtype));
+        return cli_refuse(reader, "has the unknown dtype \"%s\"", dtype);
+    tensor->dtype = cli_need(topo_arena_strdup(reader->arena, dtype));
     tensor->dim_count = json_array_size(shape);
-    tensor->shape = CLI_NEW(cli, uint64_t, tensor->dim_count);
+    tensor->shape = CLI_ARENA_NEW(reader->arena, uint64_t, tensor->dim_count);
     if (tensor->dim_count > TOPO_MAX_DIMS || !read_numbers(shape, tensor->shape))
-        return cli_fail(cli, "its shape must list at most %u whole numbers", TOPO_MAX_DIMS);
+        return cli_refuse(reader, "its shape must list at most %u whole numbers", TOPO_MAX_DIMS);
     if (json_array_size(offsets) != 2 || !read_numbers(offsets, span) || span[1] < span[0])
-        return cli_fail(cli, "its data_offsets must be [begin, end]");
+        return cli_refuse(reader, "its data_offsets must be [begin, end]");
     tensor->offset = data_start + span[0];
     tensor->size = span[1] - span[0];
     if (!size_fits_shape(tensor))
-        return cli_fail(cli, "its %" PRIu64 " bytes are not the size of %s %s", tensor->size, dtype,
-                        cli_show_shape(cli, tensor->shape, tensor->dim_count));
+        return cli_refuse(reader, "its %" PRIu64 " bytes are not the size of %s %s", tensor->size,
+                          dtype, cli_arena_shape(reader->arena, tensor->shape, tensor->dim_count));
     return true;
 }
 
-static bool read_entries(cli_context *cli, json_t *header, uint64_t data_start,
+static bool read_entries(const cli_reader *reader, json_t *header, uint64_t data_start,
                          cli_weights_file *file) {
     const char *name;
     const json_t *entry;
-    file->tensors = CLI_NEW(cli, cli_stored_tensor, json_object_size(header));
+    file->tensors = CLI_ARENA_NEW(reader->arena, cli_stored_tensor, json_object_size(header));
     json_object_foreach(header, name, entry) {
         if (strcmp(name, "__metadata__") == 0)
             continue;
         cli_stored_tensor *tensor = &file->tensors[file->tensor_count++];
-        tensor->name = cli_need(topo_arena_strdup(&cli->arena, name));
+        tensor->name = cli_need(topo_arena_strdup(reader->arena, name));
         tensor->file = file;
-        if (!read_entry(cli, entry, data_start, tensor)) {
-            topo_error_prefix(&cli->error, "tensor %.200s", name);
+        if (!read_entry(reader, entry, data_start, tensor)) {
+            topo_error_prefix(reader->error, "tensor %.200s", name);
             return false;
         }
     }
@@ -85,68 +84,69 @@ static int by_offset(const void *left, const void *right) {
     return (a->size > b->size) - (a->size < b->size);
 }
 
-static bool check_tiling(cli_context *cli, const cli_weights_file *file, uint64_t data_start,
-                         uint64_t file_size) {
+static bool check_tiling(const cli_reader *reader, const cli_weights_file *file,
+                         uint64_t data_start, uint64_t file_size) {
     uint64_t end = data_start;
     for (size_t i = 0; i < file->tensor_count; i++) {
         const cli_stored_tensor *tensor = &file->tensors[i];
         if (tensor->offset < end)
-            return cli_fail(cli, "tensors %s and %s overlap", tensor[-1].name, tensor->name);
+            return cli_refuse(reader, "tensors %s and %s overlap", tensor[-1].name, tensor->name);
         if (tensor->offset > end)
-            return cli_fail(cli, "no tensor has the %" PRIu64 " bytes before %s",
-                            tensor->offset - end, tensor->name);
+            return cli_refuse(reader, "no tensor has the %" PRIu64 " bytes before %s",
+                              tensor->offset - end, tensor->name);
         end += tensor->size;
     }
     if (end != file_size)
-        return cli_fail(cli,
-                        "%s: it has %" PRIu64 " bytes, and its header describes %" PRIu64
-                        "; download or copy it again",
-                        end > file_size ? "cut short" : "too long", file_size, end);
+        return cli_refuse(reader,
+                          "%s: it has %" PRIu64 " bytes, and its header describes %" PRIu64
+                          "; download or copy it again",
+                          end > file_size ? "cut short" : "too long", file_size, end);
     return true;
 }
 
-bool cli_safetensors_parse(cli_context *cli, char *header, size_t header_size, uint64_t file_size,
-                           cli_weights_file *file) {
+bool cli_safetensors_parse(const cli_reader *reader, char *header, size_t header_size,
+                           uint64_t file_size, cli_weights_file *file) {
     uint64_t data_start = sizeof(uint64_t) + header_size;
-    json_t *entries = cli_json_object(header, header_size, 0, &cli->error);
+    json_t *entries = cli_json_object(header, header_size, 0, reader->error);
     if (!entries) {
-        topo_error_prefix(&cli->error, "its header");
+        topo_error_prefix(reader->error, "its header");
         return false;
     }
-    bool ok = read_entries(cli, entries, data_start, file);
+    bool ok = read_entries(reader, entries, data_start, file);
     json_decref(entries);
     if (!ok)
         return false;
     qsort(file->tensors, file->tensor_count, sizeof *file->tensors, by_offset);
-    return check_tiling(cli, file, data_start, file_size);
+    return check_tiling(reader, file, data_start, file_size);
 }
 
-static bool read_header(cli_context *cli, int fd, uint64_t file_size, cli_weights_file *file) {
+static bool read_header(const cli_reader *reader, int fd, uint64_t file_size,
+                        cli_weights_file *file) {
     uint64_t size;
-    if (!cli_input_read(fd, file->path, &size, sizeof size, 0, &cli->error))
+    if (!cli_input_read(fd, file->path, &size, sizeof size, 0, reader->error))
         return false;
     size = le64toh(size);
     if (size > MAX_HEADER)
-        return cli_fail(cli,
-                        "%s: not a safetensors file: its header would have %" PRIu64
-                        " bytes, and the limit is 100 MB",
-                        file->path, size);
+        return cli_refuse(reader,
+                          "%s: not a safetensors file: its header would have %" PRIu64
+                          " bytes, and the limit is 100 MB",
+                          file->path, size);
     char *header = cli_need(malloc(size + 1));
-    bool ok = cli_input_read(fd, file->path, header, size, sizeof size, &cli->error);
-    if (ok && !cli_safetensors_parse(cli, header, size, file_size, file)) {
-        topo_error_prefix(&cli->error, "%s", file->path);
+    bool ok = cli_input_read(fd, file->path, header, size, sizeof size, reader->error);
+    if (ok && !cli_safetensors_parse(reader, header, size, file_size, file)) {
+        topo_error_prefix(reader->error, "%s", file->path);
         ok = false;
     }
     free(header);
     return ok;
 }
 
-bool cli_safetensors_read(cli_context *cli, cli_weights_file *file) {
+bool cli_safetensors_read(const cli_reader *reader, cli_weights_file *file) {
     struct stat status;
-    int fd = cli_input_open(file->path, &status, &cli->error);
+    int fd = cli_input_open(file->path, &status, reader->error);
     if (fd < 0)
         return false;
-    bool ok = read_header(cli, fd, (uint64_t)status.st_size, file);
+    bool ok = read_header(reader, fd, (uint64_t)status.st_size, file);
     close(fd);
     return ok;
 }

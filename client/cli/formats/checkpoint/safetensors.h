@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "client/cli/framework/context.h"
+#include "client/cli/formats/reader.h"
 
 typedef struct cli_weights_file cli_weights_file;
 
@@ -20,7 +20,7 @@ typedef struct {
     uint64_t offset, size; /* in bytes, from the start of the file */
 } cli_stored_tensor;
 
-/* All of it lies in the context's arena. */
+/* All of it lies in the reader's arena. */
 struct cli_weights_file {
     const char *path;
     cli_stored_tensor *tensors; /* by offset */
@@ -29,10 +29,10 @@ struct cli_weights_file {
 };
 
 /* Fills in `file` from the header of the file at its path. Errors name the file. */
-TOPO_MUST_USE bool cli_safetensors_read(cli_context *cli, cli_weights_file *file);
+TOPO_MUST_USE bool cli_safetensors_read(const cli_reader *reader, cli_weights_file *file);
 
 /* The same from the header's JSON, which it may change, in a file of `file_size` bytes. */
-TOPO_MUST_USE bool cli_safetensors_parse(cli_context *cli, char *header, size_t header_size,
+TOPO_MUST_USE bool cli_safetensors_parse(const cli_reader *reader, char *header, size_t header_size,
                                          uint64_t file_size, cli_weights_file *file);
 
 bool cli_stored_has_shape(const cli_stored_tensor *tensor, const uint64_t *shape, size_t dim_count);

@@ -220,7 +220,8 @@ bool cli_import_model(cli_context *cli, const char *path, Topod__V1__JobSpec *sp
     cli_checkpoint checkpoint;
     cli_config config;
     topo_buf text = {0};
-    bool ok = cli_checkpoint_init(cli, &checkpoint, path, CLI_EVERY_FILE) &&
+    bool ok = cli_checkpoint_init(&(cli_reader){&cli->arena, &cli->error}, &checkpoint, path,
+                                  CLI_EVERY_FILE) &&
               topo_read_text(checkpoint.config, MAX_CONFIG, &text, &cli->error) &&
               cli_config_parse(cli, checkpoint.config, &text, &config) &&
               cli_build_model(cli, &config, &checkpoint, spec, warnings);

@@ -10,15 +10,15 @@
 #define LENGTH_BYTES 4 /* of a varint that holds MAX_KEPT */
 
 typedef struct {
-    cli_context *cli;
+    const cli_reader *reader;
     FILE *file;
     uint64_t size, at;
     topo_buf kept;
 } skimmer;
 
 static bool malformed(const skimmer *s) {
-    return cli_fail(s->cli, "not an ONNX model, or damaged: no valid field at byte %" PRIu64,
-                    s->at);
+    return cli_refuse(s->reader, "not an ONNX model, or damaged: no valid field at byte %" PRIu64,
+                      s->at);
 }
 
 /* `end` is that of the enclosing message. */
@@ -27,14 +27,15 @@ static bool check_room(const skimmer *s, uint64_t size, uint64_t end) {
         return true;
     if (end < s->size)
         return malformed(s);
-    return cli_fail(s->cli,
-                    "cut short, or not an ONNX model: a field at byte %" PRIu64
-                    " runs past the end of the file",
-                    s->at);
+    return cli_refuse(s->reader,
+                      "cut short, or not an ONNX model: a field at byte %" PRIu64
+                      " runs past the end of the file",
+                      s->at);
 }
 
 static bool failed_read(const skimmer *s) {
-    return cli_fail(s->cli, "%s", feof(s->file) ? "cut short while it was read" : strerror(errno));
+    return cli_refuse(s->reader, "%s",
+                      feof(s->file) ? "cut short while it was read" : strerror(errno));
 }
 
 static bool read_varint(skimmer *s, uint64_t end, uint64_t *out) {
@@ -61,7 +62,7 @@ static void keep_varint(skimmer *s, uint64_t value) {
 
 static bool check_kept(const skimmer *s, uint64_t more) {
     return s->kept.size + more <= MAX_KEPT ||
-           cli_fail(s->cli, "its names and sharding specs alone pass %zu MiB", MAX_KEPT >> 20);
+           cli_refuse(s->reader, "its names and sharding specs alone pass %zu MiB", MAX_KEPT >> 20);
 }
 
 static bool keep_bytes(skimmer *s, uint64_t size) {
@@ -136,13 +137,13 @@ static bool skim_message(skimmer *s, const ProtobufCMessageDescriptor *type, uin
     return true;
 }
 
-Onnx__ModelProto *cli_onnx_skim(cli_context *cli, FILE *file, uint64_t size) {
+Onnx__ModelProto *cli_onnx_skim(const cli_reader *reader, FILE *file, uint64_t size) {
     const ProtobufCMessageDescriptor *type = &onnx__model_proto__descriptor;
-    skimmer s = {cli, file, size};
+    skimmer s = {reader, file, size};
     Onnx__ModelProto *model = NULL;
-    if (skim_message(&s, type, size) && (!s.kept.failed || topo_fail_memory(&cli->error)))
-        model =
-            rpc_decode(type, NULL, topo_buf_text(&s.kept), s.kept.size, &cli->arena, &cli->error);
+    if (skim_message(&s, type, size) && (!s.kept.failed || topo_fail_memory(reader->error)))
+        model = rpc_decode(type, NULL, topo_buf_text(&s.kept), s.kept.size, reader->arena,
+                           reader->error);
     topo_buf_fini(&s.kept);
     return model;
 }

@@ -8,8 +8,8 @@
 
 #include <stdio.h>
 
-#include "client/cli/framework/context.h"
+#include "client/cli/formats/reader.h"
 #include "onnx/onnx.pb-c.h"
 
-/* Returns the model in the `size` bytes of `file`, in the context's arena; or NULL. */
-TOPO_MUST_USE Onnx__ModelProto *cli_onnx_skim(cli_context *cli, FILE *file, uint64_t size);
+/* Returns the model in the `size` bytes of `file`, in the reader's arena; or NULL. */
+TOPO_MUST_USE Onnx__ModelProto *cli_onnx_skim(const cli_reader *reader, FILE *file, uint64_t size);
