@@ -52,6 +52,9 @@ def as_people_save(text):
         ("n7\n" * 4 + "n12\n" * 4, [("n[7,12]", 4)]),
         ("b\na\nB\na\nb\n", [("b", 3), ("a", 2)]),
         ("no slots=1\nnœud slots=1\n", [("no,nœud", 1)]),
+        ("n1:4 ifhn=n1-ib\nn2:4 user=ml binding=rr\nn3 slots=4 port=2222\n", [("n[1-3]", 4)]),
+        ("a count=2 username=ml\nb cpu=2 max_slots=0\n", [("a,b", 2)]),
+        ("head slots=0\nn1 slots=4\nlogin:0\nn2 slots=4\n", [("n[1-2]", 4)]),
     ],
 )
 def test_a_host_file_gives_hosts_in_its_order(saved, text, expected):
@@ -61,7 +64,31 @@ def test_a_host_file_gives_hosts_in_its_order(saved, text, expected):
 def test_a_bare_name_needs_devices_per_host(saved):
     path = saved("a slots=2\nb\nc\nc\nc\n")
     refusal("--hostfile", path, words=[path, "line 2", "--devices-per-host"])
-    assert hosts("--hostfile", path, "--devices-per-host", 8) == [("a", 2), ("b", 8), ("c", 3)]
+    assert hosts("--hostfile", path, "--devices-per-host", 8) == [("a", 2), ("b,c", 8)]
+
+
+def test_devices_per_host_beats_the_lines_that_pbs_writes_for_each_core(saved):
+    flags = "--hostfile", saved("n1\n" * 32 + "n2\n" * 32), "--tp", 4, "--dp", 2
+    assert hosts(*flags, "--devices-per-host", 4) == [("n[1-2]", 4)]
+    assert hosts(*flags) == [("n[1-2]", 32)]
+
+
+@pytest.mark.parametrize(
+    "flags, expected",
+    [
+        (["n1:4,n2:4", "--devices-per-host", 4], [("n[1-2]", 4)]),
+        (["n[1,2]:4 head:0 n3:2"], [("n[1-2]", 4), ("n3", 2)]),
+        (["n1,n2:2", "--devices-per-host", 4], [("n1", 4), ("n2", 2)]),
+        (["fd00::1:4,fd00::2", "--devices-per-host", 2], [("fd00::1:4,fd00::2", 2)]),
+    ],
+)
+def test_a_host_list_may_count_devices_as_mpirun_and_horovod_do(flags, expected):
+    assert hosts("--hosts", *flags) == expected
+
+
+@pytest.mark.parametrize("item", ["n2:four", "n2", "N1:4", ":4"])
+def test_a_bad_item_of_such_a_list_is_quoted(item):
+    refusal("--hosts", f"n1:4,{item}", words=[f'"{item}"'])
 
 
 @pytest.mark.parametrize("text", as_people_save("b slots=4\na slots=2 max-slots=2\n"))
@@ -74,7 +101,7 @@ def test_a_host_file_as_people_save_it_gives_the_clean_result(saved, text):
     [
         "b lots=8",
         "b 8",
-        "b slots=0",
+        "b port",
         "b slots=-1",
         "b slots=4.5",
         "b slots=99999999999999999999",
@@ -96,6 +123,7 @@ def test_a_bad_line_is_quoted_with_its_number(saved, line):
 def test_a_host_file_must_list_a_host_and_stand_alone(saved):
     path = saved("# nothing\n")
     refusal("--hostfile", path, words=[path, "no host"])
+    refusal("--hostfile", saved("head slots=0\n"), words=["no host that has a slot"])
     assert topoctl("plan", "--hostfile", path, *FOUR, check=False).returncode == 2
 
 

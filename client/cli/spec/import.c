@@ -26,7 +26,8 @@ static bool import_hostfile(cli_context *cli, const char *path, Topod__V1__JobSp
     topo_buf text = {0};
     if (!topo_read_text(path, MAX_HOST_FILE, &text, &cli->error))
         return false;
-    if (cli_hostfile_parse(cli, cli_keep(cli, &text), devices_per_host(cli), spec))
+    if (cli_hostfile_parse(cli_keep(cli, &text), devices_per_host(cli), spec, &cli->arena,
+                           &cli->error))
         return true;
     topo_error_prefix(&cli->error, "%s", path);
     return false;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/cli/codec/decode.h"
+#include "client/cli/formats/hostfiles/hostfile.h"
 #include "client/cli/spec/layout_flags.h"
 
 const cli_option cli_spec_options[] = {
@@ -68,14 +69,18 @@ static bool set_hosts(cli_context *cli, Topod__V1__JobSpec *spec, cli_warnings *
     uint32_t before = common_devices_per_host(spec);
     group->names = cli_text(cli, "hosts");
     group->devices_per_host = (uint32_t)cli_number(cli, "devices-per-host", before);
-    if (!group->devices_per_host)
+    bool counted = cli_hostlist_has_counts(group->names);
+    if (!counted && !group->devices_per_host)
         return cli_fail_usage(cli, "--hosts needs --devices-per-host N");
-    if (spec->n_hosts == 1 && group->devices_per_host == before &&
+    if (!counted && spec->n_hosts == 1 && group->devices_per_host == before &&
         strcmp(spec->hosts[0]->names, group->names) == 0)
         return true;
     if (spec->n_hosts && spec->hosts[0]->n_location && !cli_given(cli, "topology-conf"))
         cli_warnings_add(cli, warnings,
                          "the old hosts had locations and these have none; see --topology-conf");
+    if (counted)
+        return cli_counted_hostlist_parse(group->names, group->devices_per_host, spec, &cli->arena,
+                                          &cli->error);
     spec->hosts = CLI_NEW(cli, Topod__V1__HostGroup *, 1);
     spec->hosts[0] = group;
     spec->n_hosts = 1;

@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cli_context cli = {0};
     Topod__V1__JobSpec spec = TOPOD__V1__JOB_SPEC__INIT;
     const char *text = fuzz_text(&cli, data, size);
-    bool ok = text && cli_hostfile_parse(&cli, text, size % 2, &spec);
+    bool ok = text && cli_hostfile_parse(text, size % 2, &spec, &cli.arena, &cli.error);
     if (ok && count_devices(&cli, &spec) <= TOPO_MAX_RANKS && !fuzz_compiles(&spec))
         abort();
     return fuzz_finish(&cli, ok);

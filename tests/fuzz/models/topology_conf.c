@@ -14,7 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cli_context cli = {0};
     cli_warnings warnings = {0};
     Topod__V1__JobSpec spec = TOPOD__V1__JOB_SPEC__INIT;
-    if (size % 2 && !cli_hostfile_parse(&cli, "gpu1:1\ngpu2.ib:2\ngpu3:1", 0, &spec))
+    if (size % 2 &&
+        !cli_hostfile_parse("gpu1:1\ngpu2.ib:2\ngpu3:1", 0, &spec, &cli.arena, &cli.error))
         abort();
     const char *text = fuzz_text(&cli, data, size);
     const cli_switch *leaves = text ? cli_switches_parse(&cli, text) : NULL;

@@ -5,35 +5,52 @@
 #include "base/text.h"
 #include "client/cli/formats/hostfiles/hosts.h"
 #include "client/cli/formats/hostfiles/lines.h"
+#include "client/cli/support/alloc.h"
 #include "topology/hostlist.h"
+
+#define UNSAID UINT32_MAX
+
+#define refuse(p, ...) topo_fail((p)->error, TOPO_INVALID_ARGUMENT, __VA_ARGS__)
 
 typedef struct entry {
     struct entry *next;
     const char *name;
     size_t line;
-    uint32_t slots; /* 0 for a bare name */
+    uint32_t slots; /* UNSAID for a bare name */
     uint32_t mentions;
 } entry;
 
 typedef struct {
-    cli_context *cli;
-    cli_lines lines;
+    topo_arena *arena;
+    topo_error *error;
     topo_map by_name;
     entry *first, **tail;
 } parser;
 
-static bool parse_count(cli_context *cli, const char *what, const char *text, uint32_t *out) {
+static const char *const slots_keys[] = {"slots", "count", "cpu", NULL};
+static const char *const most_keys[] = {"max-slots", "max_slots", "slots-max", "slots_max", NULL};
+/* These tell MPI how to reach a host or bind its processes, and say nothing of its devices. */
+static const char *const dropped_keys[] = {"ifhn",      "user",      "binding",  "port",
+                                           "user-name", "user_name", "username", NULL};
+
+static bool is_among(const char *key, const char *const *keys) {
+    while (*keys && strcasecmp(key, *keys) != 0)
+        keys++;
+    return *keys;
+}
+
+static bool parse_count(const parser *p, const char *what, const char *text, uint32_t *out) {
     uint64_t count;
-    if (*out)
-        return cli_fail(cli, "%s is given twice", what);
-    if (!topo_parse_u64(text, strlen(text), &count) || count < 1 || count > TOPO_MAX_RANKS)
-        return cli_fail(cli, "%s must be a whole number from 1 to %u", what, TOPO_MAX_RANKS);
+    if (*out != UNSAID)
+        return refuse(p, "%s is given twice", what);
+    if (!topo_parse_u64(text, strlen(text), &count) || count > TOPO_MAX_RANKS)
+        return refuse(p, "%s must be a whole number from 0 to %u", what, TOPO_MAX_RANKS);
     *out = (uint32_t)count;
     return true;
 }
 
 /* Cuts "user@name:4" down to the name. An IPv6 address takes a count only in brackets. */
-static bool parse_name(cli_context *cli, char **name, uint32_t *slots) {
+static bool parse_name(const parser *p, char **name, uint32_t *slots) {
     char *user_end = strrchr(*name, '@');
     if (user_end)
         *name = user_end + 1;
@@ -48,77 +65,127 @@ static bool parse_name(cli_context *cli, char **name, uint32_t *slots) {
     if (colon)
         *colon = '\0';
     if (strpbrk(*name, "=;\"'"))
-        return cli_fail(cli, "a line starts with a host's name, as in \"gpu1 slots=8\"");
-    return topo_host_name_check(*name, &cli->error) &&
-           (!colon || parse_count(cli, "slots", colon + 1, slots));
+        return refuse(p, "a host's name comes first, as in \"gpu1 slots=8\"");
+    return topo_host_name_check(*name, p->error) &&
+           (!colon || parse_count(p, "slots", colon + 1, slots));
 }
 
-static bool parse_settings(parser *p, uint32_t *slots) {
-    uint32_t most = 0;
-    for (char *key; (key = cli_lines_word(&p->lines));) {
+static bool parse_settings(const parser *p, cli_lines *lines, uint32_t *slots) {
+    uint32_t most = UNSAID;
+    for (char *key; (key = cli_lines_word(lines));) {
         const char *value = cli_word_value(key);
-        bool is_most = strcasecmp(key, "max-slots") == 0 || strcasecmp(key, "max_slots") == 0;
-        if (!value || (!is_most && strcasecmp(key, "slots") != 0))
-            return cli_fail(p->cli,
-                            "\"%.100s\" is not understood; write NAME, NAME:N or "
-                            "NAME slots=N [max-slots=N]",
-                            key);
-        if (!parse_count(p->cli, key, value, is_most ? &most : slots))
+        if (value && is_among(key, dropped_keys))
+            continue;
+        if (!value || (!is_among(key, slots_keys) && !is_among(key, most_keys)))
+            return refuse(p,
+                          "\"%.100s\" is not understood; write NAME, NAME:N or "
+                          "NAME slots=N [max-slots=N]",
+                          key);
+        if (!parse_count(p, key, value, is_among(key, most_keys) ? &most : slots))
             return false;
     }
-    if (most && *slots > most)
-        return cli_fail(p->cli, "slots is more than max-slots");
-    if (!*slots)
-        *slots = most; /* as in Open MPI */
+    /* As in Open MPI, a limit of 0 is none, and any other stands in for the slots. */
+    if (most != 0 && *slots == UNSAID)
+        *slots = most;
+    return most == 0 || *slots <= most || refuse(p, "slots is more than max-slots");
+}
+
+static bool add_host(parser *p, const char *name, size_t line, uint32_t slots) {
+    if (p->by_name.count == TOPO_MAX_RANKS)
+        return refuse(p, "a job has at most %u devices", TOPO_MAX_RANKS);
+    entry *host = *p->tail = CLI_ARENA_NEW(p->arena, entry, 1);
+    *host = (entry){NULL, name, line, slots, 1};
+    p->tail = &host->next;
+    cli_host_map_put(p->arena, &p->by_name, name, strlen(name), host);
     return true;
 }
 
-static bool parse_line(parser *p) {
-    char *name = cli_lines_word(&p->lines);
-    uint32_t slots = 0;
+static bool parse_line(parser *p, cli_lines *lines) {
+    char *name = cli_lines_word(lines);
+    uint32_t slots = UNSAID;
     if (!name)
         return true;
-    if (!parse_name(p->cli, &name, &slots) || !parse_settings(p, &slots))
+    if (!parse_name(p, &name, &slots) || !parse_settings(p, lines, &slots))
         return false;
     entry *host = cli_host_map_get(&p->by_name, name, strlen(name));
-    if (host && (slots || host->slots))
-        return cli_fail(p->cli, "%s is on line %zu too; give a host its slots on one line", name,
-                        host->line);
-    if (!host) {
-        if (p->by_name.count == TOPO_MAX_RANKS)
-            return cli_fail(p->cli, "a job has at most %u devices", TOPO_MAX_RANKS);
-        host = *p->tail = CLI_NEW(p->cli, entry, 1);
-        *host = (entry){NULL, name, p->lines.number, slots};
-        p->tail = &host->next;
-        cli_host_map_put(p->cli, &p->by_name, name, strlen(name), host);
-    }
+    if (!host)
+        return add_host(p, name, lines->number, slots);
     host->mentions++;
-    return true;
+    return (slots == UNSAID && host->slots == UNSAID) ||
+           refuse(p, "%s is on line %zu too; give a host its slots on one line", name, host->line);
 }
 
 static bool set_hosts(const parser *p, uint32_t devices_per_host, Topod__V1__JobSpec *spec) {
-    if (!p->first)
-        return cli_fail(p->cli, "lists no host");
-    cli_listed_host *hosts = CLI_NEW(p->cli, cli_listed_host, p->by_name.count), *out = hosts;
-    for (const entry *host = p->first; host; host = host->next, out++) {
-        out->name = host->name;
-        out->devices = host->mentions > 1 ? host->mentions : host->slots;
-        if (!out->devices && !(out->devices = devices_per_host))
-            return cli_fail(p->cli,
-                            "line %zu: how many devices has %s? Give --devices-per-host N, "
-                            "or write \"%s slots=N\"",
-                            host->line, host->name, host->name);
+    cli_listed_host *hosts = CLI_ARENA_NEW(p->arena, cli_listed_host, p->by_name.count);
+    size_t count = 0;
+    for (const entry *host = p->first; host; host = host->next) {
+        if (host->slots == UNSAID && !devices_per_host && host->mentions == 1)
+            return refuse(p,
+                          "line %zu: how many devices has %s? Give --devices-per-host N, "
+                          "or write \"%s slots=N\"",
+                          host->line, host->name, host->name);
+        /* PBS repeats a name for each core or MPI process, and those need not be devices. */
+        uint32_t unsaid = devices_per_host ? devices_per_host : host->mentions;
+        if (host->slots > 0)
+            hosts[count++] =
+                (cli_listed_host){host->name, host->slots == UNSAID ? unsaid : host->slots};
     }
-    cli_set_hosts(p->cli, spec, hosts, p->by_name.count);
+    if (count == 0)
+        return refuse(p, "lists no host%s", p->first ? " that has a slot" : "");
+    cli_set_hosts(p->arena, spec, hosts, count);
     return true;
 }
 
-bool cli_hostfile_parse(cli_context *cli, const char *text, uint32_t devices_per_host,
-                        Topod__V1__JobSpec *spec) {
-    parser p = {cli, {cli, text}, .tail = &p.first};
+bool cli_hostfile_parse(const char *text, uint32_t devices_per_host, Topod__V1__JobSpec *spec,
+                        topo_arena *arena, topo_error *error) {
+    parser p = {arena, error, .tail = &p.first};
+    cli_lines lines = {arena, text};
     bool ok = true;
-    while (ok && cli_lines_next(&p.lines))
-        ok = parse_line(&p) || cli_lines_blame(&p.lines);
+    while (ok && cli_lines_next(&lines))
+        ok = parse_line(&p, &lines) || cli_lines_blame(&lines, error);
+    ok = ok && set_hosts(&p, devices_per_host, spec);
+    topo_map_fini(&p.by_name);
+    return ok;
+}
+
+bool cli_hostlist_has_counts(const char *text) {
+    size_t colons = 0; /* in the item so far; an IPv6 address has several */
+    bool in_brackets = false;
+    for (; *text; text++) {
+        in_brackets = *text == '[' || (in_brackets && *text != ']');
+        colons += *text == ':';
+        if (!in_brackets && strchr(", \t\r\n", *text)) {
+            if (colons == 1)
+                break;
+            colons = 0;
+        }
+    }
+    return colons == 1;
+}
+
+static bool parse_item(parser *p, char *name, uint32_t devices_per_host) {
+    uint32_t slots = UNSAID;
+    if (!parse_name(p, &name, &slots))
+        return false;
+    if (slots == UNSAID && !devices_per_host)
+        return refuse(p, "write %s:N, or give --devices-per-host N", name);
+    if (cli_host_map_get(&p->by_name, name, strlen(name)))
+        return refuse(p, "%s is listed twice", name);
+    return add_host(p, name, 0, slots);
+}
+
+bool cli_counted_hostlist_parse(const char *text, uint32_t devices_per_host,
+                                Topod__V1__JobSpec *spec, topo_arena *arena, topo_error *error) {
+    parser p = {arena, error, .tail = &p.first};
+    topo_hostlist list;
+    bool ok = topo_hostlist_parse(&list, text, arena, error);
+    for (uint32_t i = 0; ok && i < list.count; i++) {
+        char item[TOPO_MAX_HOST_NAME + 1];
+        topo_hostlist_name(&list, i, item);
+        ok = parse_item(&p, cli_arena_printf(arena, "%s", item), devices_per_host);
+        if (!ok)
+            topo_error_prefix(error, "host list, at \"%s\"", item);
+    }
     ok = ok && set_hosts(&p, devices_per_host, spec);
     topo_map_fini(&p.by_name);
     return ok;

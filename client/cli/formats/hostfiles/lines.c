@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "client/cli/support/alloc.h"
 
 #define SPACES " \t\f\v"
 #define MAX_QUOTE 200
@@ -51,8 +52,8 @@ bool cli_lines_next(cli_lines *lines) {
         while (append_part(lines, &line) && *lines->next)
             continue;
     }
-    lines->text = cli_keep(lines->cli, &line);
-    lines->rest = cli_sprintf(lines->cli, "%s", lines->text);
+    lines->text = cli_arena_keep(lines->arena, &line);
+    lines->rest = cli_arena_printf(lines->arena, "%s", lines->text);
     replace_no_break_spaces(lines->rest);
     close_up_equals(lines->rest);
     return lines->text[0];
@@ -74,9 +75,9 @@ char *cli_word_value(char *word) {
     return value + 1;
 }
 
-bool cli_lines_blame(const cli_lines *lines) {
+bool cli_lines_blame(const cli_lines *lines, topo_error *error) {
     size_t size = topo_utf8_trim(lines->text, strnlen(lines->text, MAX_QUOTE));
-    topo_error_prefix(&lines->cli->error, "line %zu, \"%.*s%s\"", lines->number, (int)size,
-                      lines->text, lines->text[size] ? "..." : "");
+    topo_error_prefix(error, "line %zu, \"%.*s%s\"", lines->number, (int)size, lines->text,
+                      lines->text[size] ? "..." : "");
     return false;
 }

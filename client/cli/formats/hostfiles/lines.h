@@ -5,15 +5,16 @@
  */
 #pragma once
 
-#include "client/cli/framework/context.h"
+#include "base/arena.h"
+#include "base/error.h"
 
 /* Set the first two and zero the rest. */
 typedef struct {
-    cli_context *cli;
+    topo_arena *arena;
     const char *next; /* the text that is left, with "\n" line ends */
     size_t lines_read;
     size_t number; /* of the current line; of its first part, if it is continued */
-    char *text;    /* the current line, without its comment; in the context's arena */
+    char *text;    /* the current line, without its comment; in the arena */
     char *rest;    /* its words that have not been taken */
 } cli_lines;
 
@@ -27,5 +28,5 @@ char *cli_lines_word(cli_lines *lines);
  */
 char *cli_word_value(char *word);
 
-/* Puts the current line and its number in front of the context's error, and returns false. */
-bool cli_lines_blame(const cli_lines *lines);
+/* Puts the current line and its number in front of `error`, and returns false. */
+bool cli_lines_blame(const cli_lines *lines, topo_error *error);

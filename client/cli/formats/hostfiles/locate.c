@@ -27,7 +27,7 @@ static void add_short_name(directory *d, node *n, size_t size) {
     if (other)
         other->short_name_shared = true;
     else
-        cli_host_map_put(d->cli, &d->by_short_name, n->name, length, n);
+        cli_host_map_put(&d->cli->arena, &d->by_short_name, n->name, length, n);
 }
 
 static void add_nodes(directory *d, const cli_switch *leaves) {
@@ -42,7 +42,7 @@ static void add_nodes(directory *d, const cli_switch *leaves) {
             node *n = *tail = CLI_NEW(d->cli, node, 1);
             *n = (node){NULL, cli_sprintf(d->cli, "%s", name), leaf, number};
             tail = &n->next;
-            cli_host_map_put(d->cli, &d->by_name, name, size, n);
+            cli_host_map_put(&d->cli->arena, &d->by_name, name, size, n);
             add_short_name(d, n, size);
         }
     }
@@ -75,7 +75,7 @@ static bool take_every_node(const directory *d, uint32_t devices, Topod__V1__Job
     cli_listed_host *hosts = CLI_NEW(d->cli, cli_listed_host, d->by_name.count), *out = hosts;
     for (const node *n = d->first; n; n = n->next)
         *out++ = host_at(n->name, devices, n);
-    cli_set_hosts(d->cli, spec, hosts, d->by_name.count);
+    cli_set_hosts(&d->cli->arena, spec, hosts, d->by_name.count);
     return true;
 }
 
@@ -142,7 +142,7 @@ static bool sort_hosts(const directory *d, Topod__V1__JobSpec *spec, cli_warning
         cli_warnings_add(d->cli, warnings,
                          "no switch of the topology file has %.500s: placed last, with no location",
                          missing);
-    cli_set_hosts(d->cli, spec, hosts, count);
+    cli_set_hosts(&d->cli->arena, spec, hosts, count);
     return true;
 }
 

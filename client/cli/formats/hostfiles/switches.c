@@ -141,10 +141,10 @@ static bool place_all(parser *p) {
 }
 
 const cli_switch *cli_switches_parse(cli_context *cli, const char *text) {
-    parser p = {cli, {cli, text}, .tail = &p.first, .leaf_tail = &p.first_leaf};
+    parser p = {cli, {&cli->arena, text}, .tail = &p.first, .leaf_tail = &p.first_leaf};
     bool ok = true;
     while (ok && cli_lines_next(&p.lines))
-        ok = parse_line(&p) || cli_lines_blame(&p.lines);
+        ok = parse_line(&p) || cli_lines_blame(&p.lines, &cli->error);
     ok = ok && mark_children(&p) && place_all(&p);
     topo_map_fini(&p.by_name);
     return ok ? p.first_leaf : NULL;
