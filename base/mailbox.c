@@ -10,13 +10,13 @@ bool topo_mailbox_deliver(topo_mailbox *mailbox) {
     topo_list batch;
     topo_list_init(&batch);
     uv_mutex_lock(&mailbox->lock);
-    topo_list_splice(&batch, &mailbox->letters);
+    topo_list_splice(&batch, &mailbox->messages);
     uv_mutex_unlock(&mailbox->lock);
 
     bool any = !topo_list_empty(&batch);
     for (topo_list *link; (link = topo_list_pop(&batch));) {
-        topo_letter *letter = TOPO_CONTAINER_OF(link, topo_letter, link);
-        letter->deliver(letter);
+        topo_message *message = TOPO_CONTAINER_OF(link, topo_message, link);
+        message->deliver(message);
     }
     return any;
 }
@@ -48,7 +48,7 @@ static int open_bell(topo_mailbox *mailbox, uv_loop_t *loop) {
 }
 
 bool topo_mailbox_init(topo_mailbox *mailbox, uv_loop_t *loop, topo_error *error) {
-    topo_list_init(&mailbox->letters);
+    topo_list_init(&mailbox->messages);
     atomic_init(&mailbox->ringing, 0);
     int status = uv_mutex_init(&mailbox->lock);
     if (status == 0) {
@@ -61,11 +61,11 @@ bool topo_mailbox_init(topo_mailbox *mailbox, uv_loop_t *loop, topo_error *error
                      uv_strerror(status));
 }
 
-void topo_mailbox_post(topo_mailbox *mailbox, topo_letter *letter, topo_letter_fn deliver) {
-    letter->deliver = deliver;
+void topo_mailbox_post(topo_mailbox *mailbox, topo_message *message, topo_message_fn deliver) {
+    message->deliver = deliver;
     uv_mutex_lock(&mailbox->lock);
-    bool first = topo_list_empty(&mailbox->letters);
-    topo_list_append(&mailbox->letters, &letter->link);
+    bool first = topo_list_empty(&mailbox->messages);
+    topo_list_append(&mailbox->messages, &message->link);
     if (first)
         atomic_fetch_add(&mailbox->ringing, 1);
     uv_mutex_unlock(&mailbox->lock);
@@ -78,7 +78,7 @@ void topo_mailbox_post(topo_mailbox *mailbox, topo_letter *letter, topo_letter_f
 void topo_mailbox_close(topo_mailbox *mailbox) {
     while (topo_mailbox_deliver(mailbox))
         continue;
-    /* The letter that led here may have outrun its poster. */
+    /* The message that led here may have outrun its poster. */
     while (atomic_load(&mailbox->ringing))
         uv_sleep(1);
     uv_close((uv_handle_t *)&mailbox->wake, on_closed);

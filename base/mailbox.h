@@ -1,6 +1,6 @@
 /* A mailbox: how any thread has a function run on one libuv loop.
  *
- * A letter is embedded in what it is about, so posting allocates nothing and cannot fail. Letters
+ * A message is embedded in what it is about, so posting allocates nothing and cannot fail. Messages
  * are delivered in the order in which they were posted, in batches.
  */
 #pragma once
@@ -11,14 +11,14 @@
 #include "base/error.h"
 #include "base/list.h"
 
-typedef struct topo_letter topo_letter;
+typedef struct topo_message topo_message;
 
-/* Runs on the mailbox's loop. It may free the letter, or post it again. */
-typedef void (*topo_letter_fn)(topo_letter *letter);
+/* Runs on the mailbox's loop. It may free the message, or post it again. */
+typedef void (*topo_message_fn)(topo_message *message);
 
-struct topo_letter {
+struct topo_message {
     topo_list link;
-    topo_letter_fn deliver;
+    topo_message_fn deliver;
 };
 
 typedef struct {
@@ -26,14 +26,14 @@ typedef struct {
     int fd;              /* an eventfd */
     atomic_uint ringing; /* posters that have left the lock, and still need `fd` */
     uv_mutex_t lock;
-    topo_list letters;
+    topo_list messages;
 } topo_mailbox;
 
 /* Call it on the loop's thread, or before that runs. An open mailbox keeps the loop alive. */
 TOPO_MUST_USE bool topo_mailbox_init(topo_mailbox *mailbox, uv_loop_t *loop, topo_error *error);
 
-/* From any thread. The letter is the mailbox's until `deliver` is called. */
-void topo_mailbox_post(topo_mailbox *mailbox, topo_letter *letter, topo_letter_fn deliver);
+/* From any thread. The message is the mailbox's until `deliver` is called. */
+void topo_mailbox_post(topo_mailbox *mailbox, topo_message *message, topo_message_fn deliver);
 
 /* On the loop's thread: delivers what is there now, and returns whether there was anything. A
  * running loop does this by itself. */

@@ -122,9 +122,9 @@ bool rpc_call_send_encoded(rpc_call *call, const void *bytes, size_t size) {
     return send_message(call, &(rpc_payload){.bytes = bytes, .size = size});
 }
 
-bool rpc_call_send_parcel(rpc_call *call, rpc_parcel *parcel) {
-    bool sent = send_message(call, &(rpc_payload){.parcel = parcel});
-    rpc_parcel_fini(parcel);
+bool rpc_call_send_buffer(rpc_call *call, rpc_buffer *buffer) {
+    bool sent = send_message(call, &(rpc_payload){.buffer = buffer});
+    rpc_buffer_fini(buffer);
     return sent;
 }
 

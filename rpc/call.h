@@ -15,7 +15,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "rpc/parcel.h"
+#include "rpc/buffer.h"
 
 /* The most that stock clients receive. A larger reply ends its call with RESOURCE_EXHAUSTED. */
 #define RPC_MAX_MESSAGE ((size_t)4 << 20)
@@ -53,7 +53,7 @@ typedef struct {
     void (*message)(rpc_call *call, ProtobufCMessage *request);
 
     /* The same for a `raw` method. To keep it, copy `*request` and set it to all zeros. */
-    void (*raw_message)(rpc_call *call, rpc_parcel *request);
+    void (*raw_message)(rpc_call *call, rpc_buffer *request);
 
     /* A client that streams has sent its last message. */
     void (*half_close)(rpc_call *call);
@@ -115,8 +115,8 @@ bool rpc_call_send(rpc_call *call, const ProtobufCMessage *message);
 /* The same, for what rpc_encode gave. */
 bool rpc_call_send_encoded(rpc_call *call, const void *bytes, size_t size);
 
-/* The same, but takes the parcel and leaves it empty. */
-bool rpc_call_send_parcel(rpc_call *call, rpc_parcel *parcel);
+/* The same, but takes the buffer and leaves it empty. */
+bool rpc_call_send_buffer(rpc_call *call, rpc_buffer *buffer);
 
 /* Ends the call, after the messages that are queued. `message` is UTF-8, or NULL. */
 void rpc_call_finish(rpc_call *call, topo_code code, const char *message);

@@ -161,12 +161,12 @@ static bool begin(rpc_call *call, topo_error *error) {
 
 static bool deliver_raw(rpc_call *call, nghttp2_vec bytes, topo_error *error) {
     const rpc_call_hooks *hooks = &service_of(call)->hooks;
-    rpc_parcel taken = rpc_stream_take(&call->stream, bytes);
+    rpc_buffer taken = rpc_stream_take(&call->stream, bytes);
     if (taken.frame.failed)
         return topo_fail_memory(error);
     if (hooks->raw_message)
         hooks->raw_message(call, &taken);
-    rpc_parcel_fini(&taken);
+    rpc_buffer_fini(&taken);
     return true;
 }
 

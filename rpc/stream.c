@@ -128,8 +128,8 @@ void rpc_stream_skip(rpc_stream *stream, nghttp2_vec message) {
         release(stream, &stream->input, &stream->taken);
 }
 
-rpc_parcel rpc_stream_take(rpc_stream *stream, nghttp2_vec message) {
-    rpc_parcel taken = {0};
+rpc_buffer rpc_stream_take(rpc_stream *stream, nghttp2_vec message) {
+    rpc_buffer taken = {0};
     size_t size = RPC_PREFIX_SIZE + message.len;
     if (stream->input.size == size) {
         taken.frame = stream->input;
@@ -159,15 +159,15 @@ static void resume_output(rpc_stream *stream) {
 /* Appends room for a prefix, and the message. */
 static void append_payload(rpc_stream *stream, const rpc_payload *payload) {
     topo_buf *output = &stream->output;
-    rpc_parcel *parcel = payload->parcel;
-    if (parcel && parcel->frame.size && !output->size) {
+    rpc_buffer *buffer = payload->buffer;
+    if (buffer && buffer->frame.size && !output->size) {
         rpc_pool_return_buf(pool_of(stream), output);
-        *output = parcel->frame;
-        *parcel = (rpc_parcel){0};
+        *output = buffer->frame;
+        *buffer = (rpc_buffer){0};
     } else if (topo_buf_extend(output, RPC_PREFIX_SIZE) &&
                !(payload->message && rpc_encode(payload->message, output))) {
-        topo_buf_append(output, parcel ? rpc_parcel_bytes(parcel) : payload->bytes,
-                        parcel ? rpc_parcel_size(parcel) : payload->size);
+        topo_buf_append(output, buffer ? rpc_buffer_bytes(buffer) : payload->bytes,
+                        buffer ? rpc_buffer_size(buffer) : payload->size);
     }
 }
 

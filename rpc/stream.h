@@ -9,7 +9,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "rpc/parcel.h"
+#include "rpc/buffer.h"
 #include "rpc/session.h"
 
 /* HPACK's, on a server: room for the headers that replies repeat. nghttp2 sizes an array by it. */
@@ -78,8 +78,8 @@ rpc_read_result rpc_stream_peek(rpc_stream *stream, size_t max_size, nghttp2_vec
                                 topo_error *error);
 void rpc_stream_skip(rpc_stream *stream, nghttp2_vec message);
 
-/* Skips it too, and gives it to the caller. Without memory, the parcel's frame has `failed` set. */
-rpc_parcel rpc_stream_take(rpc_stream *stream, nghttp2_vec message);
+/* Skips it too, and gives it to the caller. Without memory, the buffer's frame has `failed` set. */
+rpc_buffer rpc_stream_take(rpc_stream *stream, nghttp2_vec message);
 
 /* The bytes that have arrived and not been skipped. */
 static inline size_t rpc_stream_unread(const rpc_stream *stream) {
@@ -93,7 +93,7 @@ static inline size_t rpc_stream_unsent(const rpc_stream *stream) {
 /* A message to be sent, in one of three forms. */
 typedef struct {
     const ProtobufCMessage *message;
-    rpc_parcel *parcel; /* which the stream may take, leaving it all zeros */
+    rpc_buffer *buffer; /* which the stream may take, leaving it all zeros */
     const void *bytes;
     size_t size;
 } rpc_payload;

@@ -5,7 +5,7 @@
 #include "client/lib/message.h"
 
 typedef struct {
-    client_link *link;
+    client_channel *channel;
     client_retry retry;
     client_method method;
     ProtobufCMessage *request;
@@ -43,10 +43,10 @@ static bool attempt(unary_call *call, topo_error *error) {
         .user = call,
     };
     call->done = false;
-    if (!client_link_start(call->link, options, error))
+    if (!client_channel_start(call->channel, options, error))
         return false;
     while (!call->done)
-        client_link_turn(call->link, CLIENT_FOREVER);
+        client_channel_poll(call->channel, CLIENT_FOREVER);
     return true;
 }
 
@@ -55,7 +55,7 @@ static bool time_out(unary_call *call, topo_error *error) {
     double seconds = (double)(call->retry.deadline_ms - call->retry.start_ms) / 1e3;
     /* The daemon may be stuck, so the next call tries another. */
     if (!call->from_server)
-        client_link_move_on(call->link, &call->retry, call->status.message);
+        client_channel_move_on(call->channel, &call->retry, call->status.message);
     if (wait && *wait)
         return topo_fail(error, TOPO_DEADLINE_EXCEEDED, "waited %gs for job %s to exist%s", seconds,
                          client_string(call->request, "job"),
@@ -63,17 +63,17 @@ static bool time_out(unary_call *call, topo_error *error) {
                                                                         : "");
     call->in_doubt = true;
     return topo_fail(error, TOPO_DEADLINE_EXCEEDED, "topod at %s did not answer within %gs",
-                     call->link->settings->server, seconds);
+                     call->channel->settings->server, seconds);
 }
 
 /* Every method may be sent twice: a query changes nothing, and a write has its request id. */
 static bool exchange(unary_call *call, topo_error *error) {
-    while (client_link_connect(call->link, &call->retry, error) && attempt(call, error)) {
+    while (client_channel_connect(call->channel, &call->retry, error) && attempt(call, error)) {
         switch (call->status.code) {
         case TOPO_OK:
             return true;
         case TOPO_UNAVAILABLE:
-            client_link_move_on(call->link, &call->retry, call->status.message);
+            client_channel_move_on(call->channel, &call->retry, call->status.message);
             break;
         case TOPO_DEADLINE_EXCEEDED:
             return time_out(call, error);
@@ -117,14 +117,14 @@ void *client_call_within(client_handle *client, const ProtobufCMessage *request,
     };
     if (!call.request || !client_method_of(request, false, &call.method, error))
         return NULL;
-    call.link = client_take_link(client, error);
-    if (!call.link)
+    call.channel = client_take_channel(client, error);
+    if (!call.channel)
         return NULL;
 
     bool ok = exchange(&call, error);
     ProtobufCMessage *reply = call.reply;
     ok = ok && join_later_pages(&call, reply, error);
-    client_return_link(client, call.link);
+    client_return_channel(client, call.channel);
     if (ok)
         client_observe(client, request, reply);
     else if (call.in_doubt && *client_string(call.request, "request_id"))

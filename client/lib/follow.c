@@ -162,13 +162,13 @@ static bool set_connected(client_follower *follower, bool connected) {
 static void run_stream(client_follower *follower, client_retry *retry, topo_error *error) {
     client_stream *stream = &follower->stream;
     stream->from_server = false;
-    if (!client_link_connect(stream->link, retry, error))
+    if (!client_channel_connect(stream->channel, retry, error))
         return;
     uint64_t start_ms = topo_monotonic_ms();
     topo_arena arena = {0};
     char **address = client_member(follower->request, "host.address", PROTOBUF_C_TYPE_STRING);
     if (address && !**address && follower->options.find_address &&
-        client_link_own_address(stream->link, &follower->address))
+        client_channel_own_address(stream->channel, &follower->address))
         *address = follower->address.host;
     set_connected(follower, true);
     const ProtobufCMessage *request = opening(follower, &arena, error);
@@ -182,7 +182,7 @@ static void run_stream(client_follower *follower, client_retry *retry, topo_erro
 }
 
 static bool is_final(const client_follower *follower, const topo_error *error) {
-    if (follower->stream.link->cancelled || (follower->answered && follower->options.once))
+    if (follower->stream.channel->cancelled || (follower->answered && follower->options.once))
         return true;
     /* No refusal has these codes. The last two are a daemon, or a proxy, in passing difficulty. */
     if (error->code == TOPO_UNAVAILABLE || error->code == TOPO_ABORTED ||
@@ -204,7 +204,7 @@ static void *follow(void *user) {
         if (!set_connected(follower, false) || is_final(follower, &error))
             break;
         set_trouble(follower, error.code, error.message);
-        client_link_move_on(follower->stream.link, &retry, "");
+        client_channel_move_on(follower->stream.channel, &retry, "");
         client_retry_extend(&retry);
     }
     pthread_mutex_lock(&follower->lock);
@@ -248,8 +248,8 @@ static bool start_thread(client_follower *follower, topo_error *error) {
 }
 
 static void destroy(client_follower *follower) {
-    if (follower->stream.link)
-        client_link_free(follower->stream.link);
+    if (follower->stream.channel)
+        client_channel_free(follower->stream.channel);
     if (follower->event_fd >= 0)
         close(follower->event_fd);
     topo_buf_fini(&follower->latest);
@@ -272,8 +272,8 @@ client_follower *client_follow(client_handle *client, const ProtobufCMessage *re
     follower->event_fd = -1;
     pthread_mutex_init(&follower->lock, NULL);
     follower->stream.client = client;
-    follower->stream.link = client_take_link(client, error);
-    if (follower->stream.link && copy_request(follower, request, error) &&
+    follower->stream.channel = client_take_channel(client, error);
+    if (follower->stream.channel && copy_request(follower, request, error) &&
         start_thread(follower, error))
         return follower;
     destroy(follower);
@@ -281,7 +281,7 @@ client_follower *client_follow(client_handle *client, const ProtobufCMessage *re
 }
 
 static bool is_ours(const client_follower *follower, topo_error *error) {
-    return follower->stream.link->pid == getpid() ||
+    return follower->stream.channel->pid == getpid() ||
            topo_fail(error, TOPO_FAILED_PRECONDITION,
                      "this stream belongs to the process that opened it, not to a forked child");
 }
@@ -374,7 +374,7 @@ bool client_follower_report(client_follower *follower, const Topod__V1__WorkerRe
     bool ok = replace(&follower->report, &request.base, error);
     follower->report_unsent |= ok;
     pthread_mutex_unlock(&follower->lock);
-    client_link_wake(follower->stream.link);
+    client_channel_wake(follower->stream.channel);
     return ok;
 }
 
@@ -385,7 +385,7 @@ void client_follower_cancel(client_follower *follower) {
     topo_error_set(&follower->failure, TOPO_CANCELLED, "cancelled");
     eventfd_write(follower->event_fd, 1);
     pthread_mutex_unlock(&follower->lock);
-    client_link_cancel(follower->stream.link);
+    client_channel_cancel(follower->stream.channel);
 }
 
 void client_follower_free(client_follower *follower) {
@@ -395,7 +395,7 @@ void client_follower_free(client_follower *follower) {
     follower->leaving = true;
     bool farewell = follower->joins && follower->connected;
     pthread_mutex_unlock(&follower->lock);
-    (farewell ? client_link_wake : client_link_cancel)(follower->stream.link);
+    (farewell ? client_channel_wake : client_channel_cancel)(follower->stream.channel);
     pthread_join(follower->thread, NULL);
     destroy(follower);
 }

@@ -52,25 +52,25 @@ client_handle *client_new(const client_options *options, topo_error *error) {
         topo_fail_memory(error);
         return NULL;
     }
-    topo_list_init(&client->idle_links);
+    topo_list_init(&client->idle_channels);
     if (client_settings_init(&client->settings, options, error) && load_tls(client, error))
         return client;
     client_free(client);
     return NULL;
 }
 
-/* The link that was given back last, or NULL. */
-static client_link *pop_idle(client_handle *client) {
+/* The channel that was given back last, or NULL. */
+static client_channel *pop_idle(client_handle *client) {
     lock();
-    topo_list *idle = topo_list_pop(&client->idle_links);
+    topo_list *idle = topo_list_pop(&client->idle_channels);
     client->idle_count -= idle != NULL;
     unlock();
-    return idle ? TOPO_CONTAINER_OF(idle, client_link, idle) : NULL;
+    return idle ? TOPO_CONTAINER_OF(idle, client_channel, idle) : NULL;
 }
 
 void client_close_idle(client_handle *client) {
-    for (client_link *link; (link = pop_idle(client));)
-        client_link_free(link);
+    for (client_channel *channel; (channel = pop_idle(client));)
+        client_channel_free(channel);
 }
 
 void client_free(client_handle *client) {
@@ -93,23 +93,23 @@ uint64_t client_timeout_ms(const client_handle *client) {
     return client->settings.timeout_ms;
 }
 
-client_link *client_take_link(client_handle *client, topo_error *error) {
-    for (client_link *link; (link = pop_idle(client)); client_link_free(link))
-        if (client_link_resume(link))
-            return link;
-    return client_link_new(&client->settings, client->tls, error);
+client_channel *client_take_channel(client_handle *client, topo_error *error) {
+    for (client_channel *channel; (channel = pop_idle(client)); client_channel_free(channel))
+        if (client_channel_resume(channel))
+            return channel;
+    return client_channel_new(&client->settings, client->tls, error);
 }
 
-void client_return_link(client_handle *client, client_link *link) {
+void client_return_channel(client_handle *client, client_channel *channel) {
     lock();
     bool keep = client->idle_count < IDLE_LINKS_MAX;
     if (keep) {
-        topo_list_append(client->idle_links.next, &link->idle);
+        topo_list_append(client->idle_channels.next, &channel->idle);
         client->idle_count++;
     }
     unlock();
     if (!keep)
-        client_link_free(link);
+        client_channel_free(channel);
 }
 
 static const char *job_of(const ProtobufCMessage *request) {

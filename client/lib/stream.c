@@ -36,7 +36,7 @@ bool client_stream_begin(client_stream *stream, const ProtobufCMessage *first, b
                                        .message = on_reply,
                                        .done = on_done,
                                        .user = stream};
-        stream->call = client_link_start(stream->link, options, error);
+        stream->call = client_channel_start(stream->channel, options, error);
     }
     /* Should this fail, the call ends, and its status says why. */
     if (stream->call && more)
@@ -49,7 +49,7 @@ void client_stream_end(client_stream *stream) {
     if (stream->call)
         rpc_request_cancel(stream->call);
     while (stream->call)
-        client_link_turn(stream->link, CLIENT_FOREVER);
+        client_channel_poll(stream->channel, CLIENT_FOREVER);
     stream->has_reply = false;
     topo_buf_fini(&stream->reply);
 }
@@ -64,8 +64,8 @@ client_stream *client_stream_open(client_handle *client, const ProtobufCMessage 
     client_retry retry =
         client_retry_start(client->settings.timeout_ms, client->settings.fail_fast);
     stream->client = client;
-    stream->link = client_take_link(client, error);
-    if (stream->link && client_link_connect(stream->link, &retry, error) &&
+    stream->channel = client_take_channel(client, error);
+    if (stream->channel && client_channel_connect(stream->channel, &retry, error) &&
         client_stream_begin(stream, first, more, error))
         return stream;
     client_stream_free(stream);
@@ -73,7 +73,7 @@ client_stream *client_stream_open(client_handle *client, const ProtobufCMessage 
 }
 
 static bool check_status(const client_stream *stream, topo_error *error) {
-    if (stream->link->cancelled)
+    if (stream->channel->cancelled)
         return topo_fail(error, TOPO_CANCELLED, "cancelled");
     return stream->call || stream->status.code == TOPO_OK ||
            topo_fail(error, stream->status.code, "%s", stream->status.message);
@@ -83,7 +83,7 @@ bool client_stream_send(client_stream *stream, const ProtobufCMessage *request, 
     const client_settings *settings = &stream->client->settings;
     uint64_t deadline = client_deadline(settings->timeout_ms);
     while (stream->call && !rpc_request_has_room(stream->call))
-        if (!client_link_turn(stream->link, deadline))
+        if (!client_channel_poll(stream->channel, deadline))
             return check_status(stream, error) &&
                    topo_fail(error, TOPO_DEADLINE_EXCEEDED, "topod at %s read nothing for %gs",
                              settings->server, (double)settings->timeout_ms / 1e3);
@@ -91,18 +91,19 @@ bool client_stream_send(client_stream *stream, const ProtobufCMessage *request, 
         rpc_request_send(stream->call, request);
     else if (stream->call)
         rpc_request_half_close(stream->call);
-    client_link_turn(stream->link, 0);
+    client_channel_poll(stream->channel, 0);
     return check_status(stream, error);
 }
 
 client_event client_stream_next(client_stream *stream, uint64_t timeout_ms, topo_arena *arena,
                                 void **reply, topo_error *error) {
-    client_link *link = stream->link;
+    client_channel *channel = stream->channel;
     uint64_t deadline = client_deadline(timeout_ms);
-    while (stream->call && !stream->has_reply && !link->woken && client_link_turn(link, deadline))
+    while (stream->call && !stream->has_reply && !channel->woken &&
+           client_channel_poll(channel, deadline))
         continue;
-    link->woken = false;
-    if (!stream->has_reply || link->cancelled) {
+    channel->woken = false;
+    if (!stream->has_reply || channel->cancelled) {
         if (!check_status(stream, error))
             return CLIENT_FAILED;
         return stream->call ? CLIENT_IDLE : CLIENT_END;
@@ -118,9 +119,9 @@ client_event client_stream_next(client_stream *stream, uint64_t timeout_ms, topo
 void client_stream_free(client_stream *stream) {
     if (!stream)
         return;
-    if (stream->link) {
+    if (stream->channel) {
         client_stream_end(stream);
-        client_return_link(stream->client, stream->link);
+        client_return_channel(stream->client, stream->channel);
     }
     free(stream);
 }

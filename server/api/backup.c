@@ -16,7 +16,7 @@ typedef struct {
 } record;
 
 typedef struct {
-    srv_errand errand;
+    srv_handoff handoff;
     srv_sync sync;
     topo_arena arena;
     record *records;
@@ -76,11 +76,11 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
     if (error)
         self->error = *error;
     self->failed = error || !collect(self, sync->core->registry, &self->error);
-    srv_errand_return(&self->errand);
+    srv_handoff_return(&self->handoff);
 }
 
-static void take_backup(srv_errand *errand, srv_core *core) {
-    srv_sync_start(&TOPO_CONTAINER_OF(errand, backup, errand)->sync, core, on_synced);
+static void take_backup(srv_handoff *handoff, srv_core *core) {
+    srv_sync_start(&TOPO_CONTAINER_OF(handoff, backup, handoff)->sync, core, on_synced);
 }
 
 /* ---- On the loop ---- */
@@ -122,8 +122,8 @@ static void send_more(srv_call *call) {
     rpc_call_finish(call->rpc, TOPO_OK, NULL);
 }
 
-static void on_taken(srv_errand *errand, srv_call *call) {
-    backup *self = TOPO_CONTAINER_OF(errand, backup, errand);
+static void on_taken(srv_handoff *handoff, srv_call *call) {
+    backup *self = TOPO_CONTAINER_OF(handoff, backup, handoff);
     if (call && !self->failed) {
         srv_audit(&(srv_audit_event){.action = "backup",
                                      .caller = srv_caller_name(&call->caller),
@@ -142,7 +142,7 @@ static void begin(srv_call *call, ProtobufCMessage *request) {
     (void)request;
     backup *self = calloc(1, sizeof *self);
     if (self)
-        srv_errand_start(&self->errand, call, take_backup, on_taken);
+        srv_handoff_start(&self->handoff, call, take_backup, on_taken);
     else
         srv_call_fail_memory(call);
 }

@@ -20,7 +20,7 @@
 
 typedef struct {
     srv_archive archive;
-    srv_errand errand;
+    srv_handoff handoff;
     srv_core *core;
     size_t charged;            /* to core->restore_bytes */
     const char *caller, *peer; /* in the archive's arena */
@@ -34,7 +34,7 @@ typedef struct {
     uv_work_t work;
     srv_sync sync;
     srv_commit commit;
-    srv_tour tour;
+    srv_broadcast broadcast;
 } restore;
 
 static void restore_free(restore *self) {
@@ -45,8 +45,8 @@ static void restore_free(restore *self) {
 
 /* ---- On the coordinator ---- */
 
-static void on_toured(srv_tour *tour) {
-    srv_errand_return(&TOPO_CONTAINER_OF(tour, restore, tour)->errand);
+static void on_broadcast_done(srv_broadcast *broadcast) {
+    srv_handoff_return(&TOPO_CONTAINER_OF(broadcast, restore, broadcast)->handoff);
 }
 
 /* `error` is NULL for success, and may be the restore's own. */
@@ -61,7 +61,7 @@ static void finish(restore *self, const topo_error *error) {
                                      .peer = self->peer,
                                      .revision = error ? 0 : self->reply.revision},
                   error);
-    srv_tour_start(&self->tour, self->core, NULL, on_toured);
+    srv_broadcast_start(&self->broadcast, self->core, NULL, on_broadcast_done);
 }
 
 static bool encode_shifted(const srv_revision *revision, uint64_t shift, topo_buf *out) {
@@ -186,15 +186,15 @@ static void on_checked(uv_work_t *work, int status) {
         srv_sync_start(&self->sync, self->core, on_synced);
 }
 
-static void start(srv_errand *errand, srv_core *core) {
-    restore *self = TOPO_CONTAINER_OF(errand, restore, errand);
+static void start(srv_handoff *handoff, srv_core *core) {
+    restore *self = TOPO_CONTAINER_OF(handoff, restore, handoff);
     uv_queue_work(&core->uv, &self->work, check_in_pool, on_checked);
 }
 
 /* ---- On the loop ---- */
 
-static void on_restored(srv_errand *errand, srv_call *call) {
-    restore *self = TOPO_CONTAINER_OF(errand, restore, errand);
+static void on_restored(srv_handoff *handoff, srv_call *call) {
+    restore *self = TOPO_CONTAINER_OF(handoff, restore, handoff);
     if (call && self->failed)
         rpc_call_fail(call->rpc, &self->error);
     else if (call)
@@ -240,7 +240,7 @@ static void on_half_close(srv_call *call) {
     self->caller = topo_arena_strdup(&self->archive.arena, srv_caller_name(&call->caller));
     self->peer = topo_arena_strdup(&self->archive.arena, rpc_call_peer(call->rpc)->address);
     call->user = NULL;
-    srv_errand_start(&self->errand, call, start, on_restored);
+    srv_handoff_start(&self->handoff, call, start, on_restored);
 }
 
 static void on_done(srv_call *call, topo_code code) {

@@ -39,15 +39,15 @@ static void on_store_slow(uv_timer_t *step) {
 
 /* ---- Telling health's watchers ---- */
 
-static void tell_watchers(srv_tour *tour, srv_loop *loop) {
-    (void)tour;
+static void tell_watchers(srv_broadcast *broadcast, srv_loop *loop) {
+    (void)broadcast;
     srv_health_tell_watchers(loop);
 }
 
 static void announce_health(srv_daemon *daemon);
 
-static void on_announced(srv_tour *tour) {
-    srv_daemon *daemon = TOPO_CONTAINER_OF(tour, srv_daemon, announcement);
+static void on_announced(srv_broadcast *broadcast) {
+    srv_daemon *daemon = TOPO_CONTAINER_OF(broadcast, srv_daemon, announcement);
     bool again = daemon->announcements > 1;
     daemon->announcements = 0;
     if (again)
@@ -56,7 +56,7 @@ static void on_announced(srv_tour *tour) {
 
 static void announce_health(srv_daemon *daemon) {
     if (daemon->announcements++ == 0)
-        srv_tour_start(&daemon->announcement, &daemon->core, tell_watchers, on_announced);
+        srv_broadcast_start(&daemon->announcement, &daemon->core, tell_watchers, on_announced);
 }
 
 /* ---- The store ---- */
@@ -102,8 +102,8 @@ static void on_drain_timeout(uv_timer_t *step) {
     uv_stop(step->loop);
 }
 
-static void on_loop_drained(topo_letter *letter) {
-    srv_core *core = TOPO_CONTAINER_OF(letter, srv_loop, drain)->core;
+static void on_loop_drained(topo_message *message) {
+    srv_core *core = TOPO_CONTAINER_OF(message, srv_loop, drain)->core;
     if (--TOPO_CONTAINER_OF(core, srv_daemon, core)->draining_loops == 0)
         uv_stop(&core->uv);
 }

@@ -15,9 +15,9 @@ typedef struct {
 
     uv_signal_t signals[3];
     uv_timer_t beat;
-    uv_timer_t step;        /* until the next step of starting or stopping */
-    srv_tour announcement;  /* of a change of health */
-    unsigned announcements; /* asked for since it set out */
+    uv_timer_t step;            /* until the next step of starting or stopping */
+    srv_broadcast announcement; /* of a change of health */
+    unsigned announcements;     /* asked for since it set out */
     bool accepting, drained_membership;
     size_t draining_loops;
     bool failed;

@@ -39,23 +39,24 @@ bool srv_security_load(srv_core *core, topo_error *error) {
 }
 
 typedef struct {
-    srv_tour tour;
+    srv_broadcast broadcast;
     rpc_tls *tls;
     srv_access *access;
     bool whole;
 } reload;
 
-static void install(srv_tour *tour, srv_loop *loop) {
-    const reload *self = TOPO_CONTAINER_OF(tour, reload, tour);
+static void install(srv_broadcast *broadcast, srv_loop *loop) {
+    const reload *self = TOPO_CONTAINER_OF(broadcast, reload, broadcast);
     if (loop->rpc && self->tls && !loop->health_only)
         rpc_server_set_tls(loop->rpc, self->tls);
     if (self->access != loop->access)
         srv_dispatch_set_access(loop, self->access);
 }
 
-static void on_installed(srv_tour *tour) {
-    reload *self = TOPO_CONTAINER_OF(tour, reload, tour);
-    srv_meter_count(tour->core->meter, self->whole ? SRV_COUNT_RELOADS : SRV_COUNT_RELOADS_FAILED);
+static void on_installed(srv_broadcast *broadcast) {
+    reload *self = TOPO_CONTAINER_OF(broadcast, reload, broadcast);
+    srv_meter_count(broadcast->core->meter,
+                    self->whole ? SRV_COUNT_RELOADS : SRV_COUNT_RELOADS_FAILED);
     if (self->whole)
         topo_log(TOPO_LOG_INFO, "reloaded the certificates and the access file");
     else
@@ -83,7 +84,7 @@ void srv_security_reload(srv_core *core) {
     self->whole &= reload_part(core, load_access, "access file");
     self->tls = rpc_tls_ref(core->tls);
     self->access = srv_access_ref(core->access);
-    srv_tour_start(&self->tour, core, install, on_installed);
+    srv_broadcast_start(&self->broadcast, core, install, on_installed);
 }
 
 bool srv_security_check_exposure(const srv_options *options, const srv_socket *socket,

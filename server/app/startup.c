@@ -133,8 +133,8 @@ static void on_store_closed(void *core) {
     ((srv_core *)core)->store = NULL;
 }
 
-/* With the other threads gone, this one delivers every letter and waits for the store and the pool,
- * until nothing more comes of them. */
+/* With the other threads gone, this one delivers every message and waits for the store and the
+ * pool, until nothing more comes of them. */
 static void settle(srv_core *core) {
     for (bool busy = true; busy;) {
         busy = topo_mailbox_deliver(&core->mailbox);

@@ -95,7 +95,7 @@ static void on_message(rpc_call *rpc, ProtobufCMessage *request) {
         route_of(rpc)->handler->message(call, request);
 }
 
-static void on_raw_message(rpc_call *rpc, rpc_parcel *request) {
+static void on_raw_message(rpc_call *rpc, rpc_buffer *request) {
     srv_request_begin(rpc_call_user(rpc), request);
 }
 
@@ -116,7 +116,7 @@ static void on_done(rpc_call *rpc, topo_code code) {
     srv_call *call = rpc_call_user(rpc);
     const srv_route *route = rpc_call_method(rpc) ? route_of(rpc) : NULL;
     if (call && route) {
-        srv_search_end(call);
+        srv_lookup_end(call);
         if (route->handler && route->handler->done)
             route->handler->done(call, code);
     }
@@ -154,7 +154,7 @@ void srv_dispatch_set_access(srv_loop *loop, srv_access *access) {
 static void end_if_endless(rpc_call *rpc, void *context) {
     (void)context;
     const srv_call *call = rpc_call_user(rpc);
-    if (call && (call->method->endless || srv_search_is_waiting(call)))
+    if (call && (call->method->endless || srv_lookup_is_waiting(call)))
         rpc_call_finish(rpc, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
 }
 

@@ -9,22 +9,22 @@
 
 /* The calls on one loop that wait for one job. */
 typedef struct {
-    topo_list searches;
+    topo_list lookups;
     char name[];
 } waiting_room;
 
-/* A search that could not be answered at once. It lies in its call's arena. */
-typedef struct srv_search {
+/* A lookup that could not be answered at once. It lies in its call's arena. */
+typedef struct srv_lookup {
     srv_call *call;
     srv_target target;
     srv_found_fn on_found;
     topo_list link;
     waiting_room *room; /* NULL unless it is waiting */
-} srv_search;
+} srv_lookup;
 
 /* A question to the coordinator. */
 typedef struct {
-    srv_errand errand;
+    srv_handoff handoff;
     srv_target target; /* without `freshness`; `job` is `name` */
     uint64_t min_revision;
     bool newest;
@@ -54,12 +54,12 @@ void srv_found_unref(const srv_found *found) {
 static void give_up(question *self, const topo_error *error) {
     self->code = error->code;
     self->message = strdup(error->message);
-    srv_errand_return(&self->errand);
+    srv_handoff_return(&self->handoff);
 }
 
 static void on_loaded(srv_load *load, srv_snapshot *snapshot, const topo_error *error) {
     question *self = TOPO_CONTAINER_OF(load, question, load);
-    srv_registry *registry = self->errand.loop->core->registry;
+    srv_registry *registry = self->handoff.loop->core->registry;
     srv_found *found = &self->found;
     if (!snapshot) {
         self->absent = !srv_registry_find(registry, self->name);
@@ -77,7 +77,7 @@ static void on_loaded(srv_load *load, srv_snapshot *snapshot, const topo_error *
         srv_registry_load(registry, load, self->name, found->base ? 0 : self->target.base_revision,
                           on_loaded);
     else
-        srv_errand_return(&self->errand);
+        srv_handoff_return(&self->handoff);
 }
 
 static void on_synced(srv_sync *sync, const topo_error *error) {
@@ -85,7 +85,7 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
     if (error)
         give_up(self, error);
     else
-        srv_registry_load(self->errand.loop->core->registry, &self->load, self->name,
+        srv_registry_load(self->handoff.loop->core->registry, &self->load, self->name,
                           self->target.revision, on_loaded);
 }
 
@@ -100,8 +100,8 @@ static bool store_may_know_better(const question *self, const srv_registry *regi
            (!target->revision && self->min_revision > highest);
 }
 
-static void answer_question(srv_errand *errand, srv_core *core) {
-    question *self = TOPO_CONTAINER_OF(errand, question, errand);
+static void answer_question(srv_handoff *handoff, srv_core *core) {
+    question *self = TOPO_CONTAINER_OF(handoff, question, handoff);
     if (store_may_know_better(self, core->registry))
         srv_sync_start(&self->sync, core, on_synced);
     else
@@ -110,13 +110,13 @@ static void answer_question(srv_errand *errand, srv_core *core) {
 
 /* ---- On the loop ---- */
 
-static srv_search *keep_search(srv_call *call, const srv_target *target, srv_found_fn on_found) {
-    srv_search kept = {.call = call, .target = *target, .on_found = on_found};
-    if (!call->search)
-        call->search = TOPO_ARENA_NEW(rpc_call_arena(call->rpc), srv_search, 1);
-    if (call->search)
-        *call->search = kept;
-    return call->search;
+static srv_lookup *keep_lookup(srv_call *call, const srv_target *target, srv_found_fn on_found) {
+    srv_lookup kept = {.call = call, .target = *target, .on_found = on_found};
+    if (!call->lookup)
+        call->lookup = TOPO_ARENA_NEW(rpc_call_arena(call->rpc), srv_lookup, 1);
+    if (call->lookup)
+        *call->lookup = kept;
+    return call->lookup;
 }
 
 static waiting_room *room_for(srv_loop *loop, const char *job) {
@@ -127,7 +127,7 @@ static waiting_room *room_for(srv_loop *loop, const char *job) {
     room = malloc(sizeof *room + size);
     if (!room)
         return NULL;
-    topo_list_init(&room->searches);
+    topo_list_init(&room->lookups);
     memcpy(room->name, job, size);
     if (topo_map_puts(&loop->waiting, room->name, room))
         return room;
@@ -146,10 +146,10 @@ static bool start_waiting(srv_call *call, const srv_target *target, srv_found_fn
                          " calls are already waiting for jobs, which is the limit; ask again "
                          "later, or raise --max-waiting-calls",
                          core->options->max_waiting_calls);
-    srv_search *search = keep_search(call, target, on_found);
-    if (!search || !(search->room = room_for(call->loop, search->target.job)))
+    srv_lookup *lookup = keep_lookup(call, target, on_found);
+    if (!lookup || !(lookup->room = room_for(call->loop, lookup->target.job)))
         return topo_fail_memory(error);
-    topo_list_append(&search->room->searches, &search->link);
+    topo_list_append(&lookup->room->lookups, &lookup->link);
     atomic_fetch_add(&core->waiting_calls, 1);
     return true;
 }
@@ -164,45 +164,45 @@ void srv_find_later(srv_call *call, const srv_target *target, uint64_t seen,
         rpc_call_fail(call->rpc, &error);
 }
 
-bool srv_search_is_waiting(const srv_call *call) {
-    return call->search && call->search->room;
+bool srv_lookup_is_waiting(const srv_call *call) {
+    return call->lookup && call->lookup->room;
 }
 
-static void leave_room(srv_search *search) {
-    topo_list_remove(&search->link);
-    search->room = NULL;
-    atomic_fetch_sub(&search->call->loop->core->waiting_calls, 1);
+static void leave_room(srv_lookup *lookup) {
+    topo_list_remove(&lookup->link);
+    lookup->room = NULL;
+    atomic_fetch_sub(&lookup->call->loop->core->waiting_calls, 1);
 }
 
-void srv_search_end(srv_call *call) {
-    if (!srv_search_is_waiting(call))
+void srv_lookup_end(srv_call *call) {
+    if (!srv_lookup_is_waiting(call))
         return;
-    waiting_room *room = call->search->room;
-    leave_room(call->search);
-    if (topo_list_empty(&room->searches))
+    waiting_room *room = call->lookup->room;
+    leave_room(call->lookup);
+    if (topo_list_empty(&room->lookups))
         free(topo_map_removes(&call->loop->waiting, room->name));
 }
 
-void srv_search_wake(srv_loop *loop, const char *job) {
+void srv_lookup_wake(srv_loop *loop, const char *job) {
     /* Those who must wait on do so in a new room. */
     waiting_room *room = topo_map_removes(&loop->waiting, job);
     if (!room)
         return;
-    TOPO_LIST_FOREACH (link, &room->searches) {
-        srv_search *search = TOPO_CONTAINER_OF(link, srv_search, link);
-        leave_room(search);
-        if (rpc_call_is_open(search->call->rpc))
-            srv_find(search->call, &search->target, search->on_found);
+    TOPO_LIST_FOREACH (link, &room->lookups) {
+        srv_lookup *lookup = TOPO_CONTAINER_OF(link, srv_lookup, link);
+        leave_room(lookup);
+        if (rpc_call_is_open(lookup->call->rpc))
+            srv_find(lookup->call, &lookup->target, lookup->on_found);
     }
     free(room);
 }
 
-static void on_answered(srv_errand *errand, srv_call *call) {
-    question *self = TOPO_CONTAINER_OF(errand, question, errand);
+static void on_answered(srv_handoff *handoff, srv_call *call) {
+    question *self = TOPO_CONTAINER_OF(handoff, question, handoff);
     if (call && self->code == TOPO_OK)
-        call->search->on_found(call, &call->search->target, &self->found);
+        call->lookup->on_found(call, &call->lookup->target, &self->found);
     else if (call && self->absent && self->target.wait)
-        srv_find_later(call, &call->search->target, UINT64_MAX, call->search->on_found);
+        srv_find_later(call, &call->lookup->target, UINT64_MAX, call->lookup->on_found);
     else if (call)
         rpc_call_finish(call->rpc, self->code, self->message);
     srv_found_unref(&self->found);
@@ -219,7 +219,7 @@ static bool ask_coordinator(srv_call *call, const srv_target *target, srv_found_
         return false;
     }
     size_t size = strlen(target->job) + 1;
-    question *self = keep_search(call, target, on_found) ? calloc(1, sizeof *self + size) : NULL;
+    question *self = keep_lookup(call, target, on_found) ? calloc(1, sizeof *self + size) : NULL;
     if (!self)
         return topo_fail_memory(error);
     self->target = *target;
@@ -229,7 +229,7 @@ static bool ask_coordinator(srv_call *call, const srv_target *target, srv_found_
         self->min_revision = target->freshness->min_revision;
         self->newest = target->freshness->newest;
     }
-    srv_errand_start(&self->errand, call, answer_question, on_answered);
+    srv_handoff_start(&self->handoff, call, answer_question, on_answered);
     return true;
 }
 

@@ -27,19 +27,19 @@ typedef struct {
 typedef void (*srv_found_fn)(srv_call *call, const srv_target *target, const srv_found *found);
 
 /* Calls `on_found`, perhaps at once; or fails the call. What `target` points to must last as long
- * as the call. A call has one search at a time. */
+ * as the call. A call has one lookup at a time. */
 void srv_find(srv_call *call, const srv_target *target, srv_found_fn on_found);
 
 /* The same, but first it waits for news of the job, unless the loop has a revision past `seen`. */
 void srv_find_later(srv_call *call, const srv_target *target, uint64_t seen, srv_found_fn on_found);
 
 /* Has the calls that wait for `job` look again. */
-void srv_search_wake(srv_loop *loop, const char *job);
+void srv_lookup_wake(srv_loop *loop, const char *job);
 
-bool srv_search_is_waiting(const srv_call *call);
+bool srv_lookup_is_waiting(const srv_call *call);
 
 /* Stops a call's waiting, if it is. Dispatch calls it for every call that ends. */
-void srv_search_end(srv_call *call);
+void srv_lookup_end(srv_call *call);
 
 void srv_found_ref(const srv_found *found);
 void srv_found_unref(const srv_found *found);

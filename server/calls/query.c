@@ -22,7 +22,7 @@ struct slow_query {
     query_state *state; /* NULL once the call is done */
     const srv_method *method;
     srv_found found;
-    rpc_parcel parcel; /* the request, and then the reply */
+    rpc_buffer buffer; /* the request, and then the reply */
     bool answered;
     topo_error error;
 };
@@ -39,13 +39,13 @@ static void answer_in_pool(uv_work_t *work) {
     slow_query *self = TOPO_CONTAINER_OF(work, slow_query, work);
     topo_arena arena = {0};
     const void *request =
-        rpc_parcel_unpack(&self->parcel, self->method->input, NULL, &arena, &self->error);
+        rpc_buffer_unpack(&self->buffer, self->method->input, NULL, &arena, &self->error);
     srv_query query = query_of(request, &self->found, &arena);
     query.slow = true;
     const ProtobufCMessage *reply =
         request ? self->method->query->answer(&query, &self->error) : NULL;
     self->answered =
-        reply && (rpc_parcel_pack(&self->parcel, reply) || topo_fail_memory(&self->error));
+        reply && (rpc_buffer_pack(&self->buffer, reply) || topo_fail_memory(&self->error));
     topo_arena_fini(&arena);
 }
 
@@ -66,7 +66,7 @@ static void slow_query_free(slow_query *self) {
     if (had_the_turn && !topo_list_empty(queue))
         start(TOPO_CONTAINER_OF(queue->next, slow_query, turn));
     srv_found_unref(&self->found);
-    rpc_parcel_fini(&self->parcel);
+    rpc_buffer_fini(&self->buffer);
     free(self);
 }
 
@@ -78,7 +78,7 @@ static void on_slow_answer(uv_work_t *work, int status) {
         self->state->slow = NULL;
         if (!self->answered)
             rpc_call_fail(call->rpc, &self->error);
-        else if (rpc_call_send_parcel(call->rpc, &self->parcel))
+        else if (rpc_call_send_buffer(call->rpc, &self->buffer))
             rpc_call_finish(call->rpc, TOPO_OK, NULL);
     }
     slow_query_free(self);
@@ -90,8 +90,8 @@ static bool answer_slowly(query_state *state, const srv_found *found, bool costl
     slow_query *self = calloc(1, sizeof *self);
     if (!self)
         return topo_fail_memory(error);
-    if (!rpc_parcel_pack(&self->parcel, state->request)) {
-        rpc_parcel_fini(&self->parcel);
+    if (!rpc_buffer_pack(&self->buffer, state->request)) {
+        rpc_buffer_fini(&self->buffer);
         free(self);
         return topo_fail_memory(error);
     }

@@ -13,7 +13,7 @@ static void request_free(srv_request *request) {
     atomic_fetch_sub(&request->core->request_bytes, request->charged);
     srv_access_unref(request->caller.access);
     topo_arena_fini(&request->arena);
-    rpc_parcel_fini(&request->parcel);
+    rpc_buffer_fini(&request->buffer);
     free(request->failure);
     free(request);
 }
@@ -25,15 +25,15 @@ static void note_failure(srv_request *request, const topo_error *error) {
 
 /* ---- On the coordinator ---- */
 
-static void handle(srv_errand *errand, srv_core *core) {
+static void handle(srv_handoff *handoff, srv_core *core) {
     (void)core;
-    srv_request *request = TOPO_CONTAINER_OF(errand, srv_request, errand);
+    srv_request *request = TOPO_CONTAINER_OF(handoff, srv_request, handoff);
     request->method->request(request);
 }
 
 static void pack(srv_request *request, const ProtobufCMessage *reply) {
     topo_error error;
-    if (!rpc_parcel_pack(&request->parcel, reply) && !topo_fail_memory(&error))
+    if (!rpc_buffer_pack(&request->buffer, reply) && !topo_fail_memory(&error))
         note_failure(request, &error);
 }
 
@@ -48,14 +48,14 @@ static void wrap_up(uv_work_t *work) {
 
 static void on_wrapped_up(uv_work_t *work, int status) {
     (void)status;
-    srv_errand_return(&TOPO_CONTAINER_OF(work, srv_request, work)->errand);
+    srv_handoff_return(&TOPO_CONTAINER_OF(work, srv_request, work)->handoff);
 }
 
 static void send_back(srv_request *request) {
     if (request->charged || request->reply)
         uv_queue_work(&request->core->uv, &request->work, wrap_up, on_wrapped_up);
     else
-        srv_errand_return(&request->errand);
+        srv_handoff_return(&request->handoff);
 }
 
 void srv_request_reply(srv_request *request, const ProtobufCMessage *reply) {
@@ -90,11 +90,11 @@ void srv_request_sync(srv_request *request, void (*then)(srv_request *request)) 
 
 /* ---- On the loop ---- */
 
-static void on_answered(srv_errand *errand, srv_call *call) {
-    srv_request *request = TOPO_CONTAINER_OF(errand, srv_request, errand);
+static void on_answered(srv_handoff *handoff, srv_call *call) {
+    srv_request *request = TOPO_CONTAINER_OF(handoff, srv_request, handoff);
     if (call) {
         if (request->code == TOPO_OK)
-            rpc_call_send_parcel(call->rpc, &request->parcel);
+            rpc_call_send_buffer(call->rpc, &request->buffer);
         rpc_call_finish(call->rpc, request->code, request->failure);
     }
     request_free(request);
@@ -103,29 +103,29 @@ static void on_answered(srv_errand *errand, srv_call *call) {
 static void decode(uv_work_t *work) {
     srv_request *request = TOPO_CONTAINER_OF(work, srv_request, work);
     topo_error error;
-    request->message = rpc_parcel_unpack(&request->parcel, request->method->input,
+    request->message = rpc_buffer_unpack(&request->buffer, request->method->input,
                                          request->method->strict, &request->arena, &error);
     if (!request->message)
         note_failure(request, &error);
-    rpc_parcel_fini(&request->parcel);
+    rpc_buffer_fini(&request->buffer);
 }
 
 static void on_decoded(uv_work_t *work, int status) {
     (void)status;
     srv_request *request = TOPO_CONTAINER_OF(work, srv_request, work);
-    srv_call *call = srv_call_find(request->errand.loop, request->errand.call);
+    srv_call *call = srv_call_find(request->handoff.loop, request->handoff.call);
     if (!call || !request->message) {
-        on_answered(&request->errand, call);
+        on_answered(&request->handoff, call);
     } else if (!srv_dispatch_admit(call, request->message)) {
         request_free(request);
     } else {
         request->caller = call->caller;
         srv_access_ref(request->caller.access);
-        srv_errand_start(&request->errand, call, handle, on_answered);
+        srv_handoff_start(&request->handoff, call, handle, on_answered);
     }
 }
 
-void srv_request_begin(srv_call *call, rpc_parcel *parcel) {
+void srv_request_begin(srv_call *call, rpc_buffer *buffer) {
     srv_request *request = malloc(sizeof *request);
     if (!request) {
         srv_call_fail_memory(call);
@@ -133,12 +133,12 @@ void srv_request_begin(srv_call *call, rpc_parcel *parcel) {
     }
     *request = (srv_request){
         .core = call->loop->core,
-        .errand = {.loop = call->loop, .call = rpc_call_get_id(call->rpc)},
+        .handoff = {.loop = call->loop, .call = rpc_call_get_id(call->rpc)},
         .method = call->method,
-        .parcel = *parcel,
-        .charged = rpc_parcel_size(parcel) > SMALL_REQUEST ? rpc_parcel_size(parcel) : 0,
+        .buffer = *buffer,
+        .charged = rpc_buffer_size(buffer) > SMALL_REQUEST ? rpc_buffer_size(buffer) : 0,
     };
-    *parcel = (rpc_parcel){0};
+    *buffer = (rpc_buffer){0};
     size_t in_flight = atomic_fetch_add(&request->core->request_bytes, request->charged);
     request->peer = topo_arena_strdup(&request->arena, rpc_call_peer(call->rpc)->address);
     if (!request->peer) {

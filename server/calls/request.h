@@ -14,12 +14,12 @@ struct srv_request {
     topo_arena arena; /* for the handler's use too */
 
     /* request.c's. */
-    srv_errand errand;
+    srv_handoff handoff;
     const srv_method *method;
     srv_sync sync;
     void (*synced)(srv_request *request);
     uv_work_t work;
-    rpc_parcel parcel;             /* the request, and later the reply */
+    rpc_buffer buffer;             /* the request, and later the reply */
     const ProtobufCMessage *reply; /* a large one, until it is packed */
     srv_snapshot *snapshot;        /* which that points into */
     size_t charged;
@@ -40,4 +40,4 @@ void srv_request_reply_large(srv_request *request, const ProtobufCMessage *reply
 void srv_request_sync(srv_request *request, void (*then)(srv_request *request));
 
 /* For dispatch: takes the request of a call to a `.request` method. */
-void srv_request_begin(srv_call *call, rpc_parcel *parcel);
+void srv_request_begin(srv_call *call, rpc_buffer *buffer);

@@ -63,7 +63,7 @@ struct srv_call {
     srv_caller caller;
     const char *job; /* as its first message named it; NULL before that, and for SRV_NO_JOB */
     void *user;      /* the handler's */
-    struct srv_search *search; /* search.c's */
+    struct srv_lookup *lookup; /* lookup.c's */
 };
 
 /* The call with this id, or NULL if it has ended. */
@@ -75,22 +75,22 @@ static inline void srv_call_fail_memory(const srv_call *call) {
 
 /* A trip from a call's loop to the coordinator and back. It outlives the call if it must, so embed
  * it in something from malloc, never in the call's arena. */
-typedef struct srv_errand srv_errand;
+typedef struct srv_handoff srv_handoff;
 
-/* On the coordinator. It leads, now or later, to one srv_errand_return. */
-typedef void (*srv_errand_fn)(srv_errand *errand, srv_core *core);
+/* On the coordinator. It leads, now or later, to one srv_handoff_return. */
+typedef void (*srv_handoff_fn)(srv_handoff *handoff, srv_core *core);
 
 /* On the loop. `call` is NULL if it has ended. */
-typedef void (*srv_errand_back_fn)(srv_errand *errand, srv_call *call);
+typedef void (*srv_handoff_back_fn)(srv_handoff *handoff, srv_call *call);
 
-struct srv_errand {
-    topo_letter letter;
+struct srv_handoff {
+    topo_message message;
     srv_loop *loop;
     rpc_call_id call;
-    srv_errand_fn there;
-    srv_errand_back_fn back;
+    srv_handoff_fn there;
+    srv_handoff_back_fn back;
 };
 
-void srv_errand_start(srv_errand *errand, srv_call *call, srv_errand_fn there,
-                      srv_errand_back_fn back);
-void srv_errand_return(srv_errand *errand);
+void srv_handoff_start(srv_handoff *handoff, srv_call *call, srv_handoff_fn there,
+                       srv_handoff_back_fn back);
+void srv_handoff_return(srv_handoff *handoff);

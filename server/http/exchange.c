@@ -16,7 +16,7 @@ typedef struct {
     srv_exchanges *set;
     struct MHD_Connection *connection; /* NULL once the listener has closed */
     topo_list in_away;
-    topo_letter letter;
+    topo_message message;
     bool gather_failed;
 } exchange;
 
@@ -126,21 +126,21 @@ static struct MHD_Connection *come_back(exchange *away) {
 }
 
 /* If no reply could be queued, the daemon hands the request over again, and it starts afresh. */
-static void on_return(topo_letter *letter) {
-    exchange *back = TOPO_CONTAINER_OF(letter, exchange, letter);
+static void on_return(topo_message *message) {
+    exchange *back = TOPO_CONTAINER_OF(message, exchange, message);
     struct MHD_Connection *connection = come_back(back);
     finish(back, !back->gather_failed);
     MHD_resume_connection(connection);
 }
 
-static void on_coordinator(topo_letter *letter) {
-    exchange *away = TOPO_CONTAINER_OF(letter, exchange, letter);
+static void on_coordinator(topo_message *message) {
+    exchange *away = TOPO_CONTAINER_OF(message, exchange, message);
     if (!away->connection) {
         exchange_free(away);
         return;
     }
     away->gather_failed = !away->request.route->gather(&away->request);
-    topo_mailbox_post(&away->set->mailbox, letter, on_return);
+    topo_mailbox_post(&away->set->mailbox, message, on_return);
 }
 
 static enum MHD_Result ask_coordinator(exchange *asking) {
@@ -153,7 +153,7 @@ static enum MHD_Result ask_coordinator(exchange *asking) {
     MHD_suspend_connection(asking->connection);
     topo_list_append(&set->away, &asking->in_away);
     set->away_count++;
-    topo_mailbox_post(&set->core->mailbox, &asking->letter, on_coordinator);
+    topo_mailbox_post(&set->core->mailbox, &asking->message, on_coordinator);
     return MHD_YES;
 }
 
@@ -161,17 +161,17 @@ static const char *header(struct MHD_Connection *connection, const char *name) {
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
-static bool admit(exchange *fresh, srv_link *link, const char *path) {
+static bool admit(exchange *fresh, srv_relay *relay, const char *path) {
     srv_http_arrival arrival = {
         .path = path,
         .host = header(fresh->connection, "Host"),
         .shown.authorization = header(fresh->connection, "Authorization"),
-        .peer = srv_link_peer(link),
-        .encrypted = srv_link_is_encrypted(link),
+        .peer = srv_relay_peer(relay),
+        .encrypted = srv_relay_is_encrypted(relay),
     };
     if (arrival.shown.authorization)
         arrival.shown.authorization_size = strlen(arrival.shown.authorization);
-    srv_link_show_certificate(link, &arrival.shown);
+    srv_relay_show_certificate(relay, &arrival.shown);
 
     srv_http_request *request = &fresh->request;
     const char *token =
@@ -190,19 +190,19 @@ static bool admit(exchange *fresh, srv_link *link, const char *path) {
 }
 
 /* The daemon keeps an address for each connection and does nothing with it, so that is where a
- * connection's link is noted. */
-static struct sockaddr_un address_of_link(uint64_t id) {
+ * connection's relay is noted. */
+static struct sockaddr_un address_of_relay(uint64_t id) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     memcpy(address.sun_path, &id, sizeof id);
     return address;
 }
 
-static srv_link *link_of(srv_exchanges *set, struct MHD_Connection *connection) {
+static srv_relay *relay_of(srv_exchanges *set, struct MHD_Connection *connection) {
     const struct sockaddr *address =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
     uint64_t id;
     memcpy(&id, (const char *)address + offsetof(struct sockaddr_un, sun_path), sizeof id);
-    return srv_links_use(&set->links, id);
+    return srv_relays_use(&set->relays, id);
 }
 
 enum MHD_Result srv_exchanges_handle(void *user, struct MHD_Connection *connection,
@@ -218,15 +218,15 @@ enum MHD_Result srv_exchanges_handle(void *user, struct MHD_Connection *connecti
         *state = set;
         return MHD_YES;
     }
-    srv_link *link = link_of(set, connection);
-    exchange *fresh = link && *upload_size == 0 ? calloc(1, sizeof *fresh) : NULL;
+    srv_relay *relay = relay_of(set, connection);
+    exchange *fresh = relay && *upload_size == 0 ? calloc(1, sizeof *fresh) : NULL;
     if (!fresh)
         return MHD_NO;
     fresh->set = set;
     fresh->connection = connection;
     fresh->request.core = set->core;
 
-    bool ok = admit(fresh, link, path);
+    bool ok = admit(fresh, relay, path);
     if (ok && !fresh->request.redirect && fresh->request.route->gather)
         return ask_coordinator(fresh);
     return finish(fresh, ok);
@@ -238,12 +238,12 @@ void srv_exchanges_connect(srv_exchanges *set, struct MHD_Daemon *daemon, int cl
     rpc_tls *tls = rpc_tls_ref(set->tls);
     uv_mutex_unlock(&set->lock);
     uint64_t id;
-    int served = srv_links_open(&set->links, set->loop, client, peer, tls, &id);
+    int served = srv_relays_open(&set->relays, set->loop, client, peer, tls, &id);
     rpc_tls_unref(tls);
     if (served < 0)
         return;
-    /* On failure the daemon closes the socket, and the link follows. */
-    struct sockaddr_un address = address_of_link(id);
+    /* On failure the daemon closes the socket, and the relay follows. */
+    struct sockaddr_un address = address_of_relay(id);
     MHD_add_connection(daemon, served, (struct sockaddr *)&address, sizeof address);
 }
 
@@ -262,7 +262,7 @@ void srv_exchanges_reload(srv_exchanges *set) {
 
 bool srv_exchanges_init(srv_exchanges *set, srv_core *core, uv_loop_t *loop, topo_error *error) {
     *set = (srv_exchanges){.core = core, .loop = loop};
-    topo_list_init(&set->links.all);
+    topo_list_init(&set->relays.all);
     topo_list_init(&set->away);
     if (uv_mutex_init(&set->lock) != 0)
         return topo_fail_memory(error);
@@ -281,7 +281,7 @@ void srv_exchanges_close(srv_exchanges *set) {
         MHD_resume_connection(come_back(away));
         away->connection = NULL;
     }
-    srv_links_close(&set->links);
+    srv_relays_close(&set->relays);
     replace_settings(set, NULL, NULL);
     uv_mutex_destroy(&set->lock);
 }

@@ -7,7 +7,7 @@
 
 #include <microhttpd.h>
 
-#include "server/http/connection.h"
+#include "server/http/relay.h"
 #include "server/runtime/runtime.h"
 
 #define SRV_MAX_EXCHANGES_AWAY 32
@@ -16,7 +16,7 @@ typedef struct {
     srv_core *core;
     uv_loop_t *loop;
     topo_mailbox mailbox;
-    srv_links links;
+    srv_relays relays;
     topo_list away;
     size_t away_count;
 
@@ -29,7 +29,7 @@ typedef struct {
 TOPO_MUST_USE bool srv_exchanges_init(srv_exchanges *set, srv_core *core, uv_loop_t *loop,
                                       topo_error *error);
 
-/* Closes the links and the mailbox, and resumes every connection, as MHD_stop_daemon requires.
+/* Closes the relays and the mailbox, and resumes every connection, as MHD_stop_daemon requires.
  * The coordinator must be waiting for this thread to end, and keep `set` until it has read its
  * mail. */
 void srv_exchanges_close(srv_exchanges *set);

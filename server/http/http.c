@@ -20,7 +20,7 @@ struct srv_http {
     uv_poll_t accepting, serving;
     uv_timer_t accept_pause, daemon_timer;
     uv_prepare_t before_sleep;
-    topo_letter stop, release;
+    topo_message stop, release;
 };
 
 static void on_acceptable(uv_poll_t *poll, int status, int events);
@@ -80,8 +80,8 @@ static void shut_down(srv_http *http) {
         MHD_stop_daemon(http->daemon);
 }
 
-static void on_stop(topo_letter *letter) {
-    shut_down(TOPO_CONTAINER_OF(letter, srv_http, stop));
+static void on_stop(topo_message *message) {
+    shut_down(TOPO_CONTAINER_OF(message, srv_http, stop));
 }
 
 static void run_loop(void *argument) {
@@ -99,7 +99,7 @@ static bool start_serving(srv_http *http, topo_error *error) {
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
         srv_exchanges_handle, &http->exchanges, MHD_OPTION_CONNECTION_TIMEOUT,
         (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_CONNECTION_LIMIT,
-        (unsigned)(SRV_MAX_LINKS + SRV_MAX_EXCHANGES_AWAY + 8), MHD_OPTION_END);
+        (unsigned)(SRV_MAX_RELAYS + SRV_MAX_EXCHANGES_AWAY + 8), MHD_OPTION_END);
     if (!http->daemon)
         return fail_to_start(error, strerror(errno));
 
@@ -150,8 +150,8 @@ void srv_http_reload(srv_http *http) {
         srv_exchanges_reload(&http->exchanges);
 }
 
-static void on_release(topo_letter *letter) {
-    free(TOPO_CONTAINER_OF(letter, srv_http, release));
+static void on_release(topo_message *message) {
+    free(TOPO_CONTAINER_OF(message, srv_http, release));
 }
 
 void srv_http_stop(srv_http *http) {
@@ -160,6 +160,6 @@ void srv_http_stop(srv_http *http) {
     topo_mailbox_post(&http->exchanges.mailbox, &http->stop, on_stop);
     uv_thread_join(&http->thread);
     close(http->listen_fd);
-    /* Exchanges may still lie in the coordinator's mailbox. This letter comes after them. */
+    /* Exchanges may still lie in the coordinator's mailbox. This message comes after them. */
     topo_mailbox_post(&http->exchanges.core->mailbox, &http->release, on_release);
 }

@@ -1,6 +1,6 @@
 /* The HTTP listener: /healthz, /readyz, /metrics and the read-only page.
  *
- *   client <--> link (plain, or TLS) <--> libmicrohttpd --> route --> the coordinator, and back
+ *   client <--> relay (plain, or TLS) <--> libmicrohttpd --> route --> the coordinator, and back
  *
  * It has a thread and a loop of its own, so it can say that another loop is stuck, and a large page
  * delays no query. Given a certificate, its one port speaks both HTTPS and plain HTTP, so probes
@@ -19,6 +19,6 @@ TOPO_MUST_USE srv_http *srv_http_start(srv_core *core, int listen_fd, topo_error
  * Takes NULL. */
 void srv_http_reload(srv_http *http);
 
-/* Closes the connections and joins the thread. The rest is freed by a letter, so call it before the
- * coordinator's mailbox closes. Takes NULL. */
+/* Closes the connections and joins the thread. The rest is freed by a message, so call it before
+ * the coordinator's mailbox closes. Takes NULL. */
 void srv_http_stop(srv_http *http);

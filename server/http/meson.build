@@ -15,7 +15,7 @@ page_files = custom_target(
 )
 server_deps += [dependency('libmicrohttpd'), declare_dependency(sources: page_files)]
 server_sources += files(
-  'connection.c',
+  'relay.c',
   'exchange.c',
   'http.c',
   'message_json.c',

@@ -33,15 +33,15 @@ typedef struct {
     topo_error error;
 
     /* One of these is in use at a time. */
-    topo_letter letter;
+    topo_message message;
     srv_sync sync;
     srv_load load;
     uv_work_t work;
     srv_commit commit;
-    srv_tour tour;
+    srv_broadcast broadcast;
 } pending;
 
-static void on_turn(topo_letter *letter);
+static void on_turn(topo_message *message);
 static void attempt(pending *self);
 
 /* ---- Ending ---- */
@@ -78,7 +78,7 @@ static void finish(pending *self) {
         topo_list_remove(&self->queue);
         /* The slot just freed is there for it, so this cannot fail. */
         if (topo_map_puts(&core->changing, next->change.job, next))
-            topo_mailbox_post(&core->mailbox, &next->letter, on_turn);
+            topo_mailbox_post(&core->mailbox, &next->message, on_turn);
     }
     core->change_count--;
     audit(self);
@@ -99,15 +99,15 @@ static void fail(pending *self, const topo_error *error) {
     finish(self);
 }
 
-static void on_toured(srv_tour *tour) {
-    finish(TOPO_CONTAINER_OF(tour, pending, tour));
+static void on_broadcast_done(srv_broadcast *broadcast) {
+    finish(TOPO_CONTAINER_OF(broadcast, pending, broadcast));
 }
 
 /* Even a change that stored nothing waits for the loops: its reply vouches for a revision that the
  * feed may only just have brought. */
 static void succeed(pending *self, bool changed) {
     self->result.changed = changed;
-    srv_tour_start(&self->tour, self->core, NULL, on_toured);
+    srv_broadcast_start(&self->broadcast, self->core, NULL, on_broadcast_done);
 }
 
 /* ---- Committing ---- */
@@ -307,8 +307,8 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
         attempt(self);
 }
 
-static void on_turn(topo_letter *letter) {
-    pending *self = TOPO_CONTAINER_OF(letter, pending, letter);
+static void on_turn(topo_message *message) {
+    pending *self = TOPO_CONTAINER_OF(message, pending, message);
     srv_sync_start(&self->sync, self->core, on_synced);
 }
 
@@ -338,7 +338,7 @@ static bool join_queue(pending *self, topo_error *error) {
     if (first)
         topo_list_append(&first->queue, &self->queue);
     else if (topo_map_puts(&core->changing, self->change.job, self))
-        topo_mailbox_post(&core->mailbox, &self->letter, on_turn);
+        topo_mailbox_post(&core->mailbox, &self->message, on_turn);
     else
         return topo_fail_memory(error);
     core->change_count++;

@@ -1,6 +1,7 @@
 /* Changing a job, on the coordinator.
  *
- *   wait its turn -> sync -> preconditions -> draft (off the loop) -> commit -> tour of the loops
+ *   wait its turn -> sync -> preconditions -> draft (off the loop) -> commit -> broadcast of the
+ * loops
  *                                 ^-------------- conflict -------------'
  *
  * One replica's changes to a job take turns; between replicas, the compare on the job's head

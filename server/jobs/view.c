@@ -49,24 +49,24 @@ void srv_view_unref(srv_view *view) {
     }
 }
 
-static void install(srv_tour *tour, srv_loop *loop) {
-    srv_view *view = TOPO_CONTAINER_OF(tour, srv_view, tour);
+static void install(srv_broadcast *broadcast, srv_loop *loop) {
+    srv_view *view = TOPO_CONTAINER_OF(broadcast, srv_view, broadcast);
     srv_view_unref(topo_map_removes(&loop->views, view->name));
     if (!view->compiled.newest && !view->compiled.older[0])
         return;
     if (topo_map_puts(&loop->views, view->name, view))
         atomic_fetch_add(&view->references, 1);
     if (view->compiled.newest)
-        srv_search_wake(loop, view->name);
+        srv_lookup_wake(loop, view->name);
 }
 
-static void on_installed(srv_tour *tour) {
-    srv_view_unref(TOPO_CONTAINER_OF(tour, srv_view, tour));
+static void on_installed(srv_broadcast *broadcast) {
+    srv_view_unref(TOPO_CONTAINER_OF(broadcast, srv_view, broadcast));
 }
 
 void srv_view_publish(srv_view *view, srv_core *core, const srv_compiled *compiled) {
     view->compiled.newest = srv_snapshot_ref(compiled->newest);
     for (size_t i = 0; i < SRV_VIEW_OLDER; i++)
         view->compiled.older[i] = srv_snapshot_ref(compiled->older[i]);
-    srv_tour_start(&view->tour, core, install, on_installed);
+    srv_broadcast_start(&view->broadcast, core, install, on_installed);
 }

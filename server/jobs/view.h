@@ -25,7 +25,7 @@ void srv_compiled_fini(srv_compiled *compiled);
 
 typedef struct {
     srv_compiled compiled;
-    srv_tour tour;
+    srv_broadcast broadcast;
     atomic_size_t references;
     char name[];
 } srv_view;
@@ -34,5 +34,5 @@ typedef struct {
 TOPO_MUST_USE srv_view *srv_view_new(const char *name);
 void srv_view_unref(srv_view *view);
 
-/* On the coordinator: fills in `view`, gives it away, and sends it on a tour of the loops. */
+/* On the coordinator: fills in `view`, gives it away, and sends it on a broadcast of the loops. */
 void srv_view_publish(srv_view *view, srv_core *core, const srv_compiled *compiled);

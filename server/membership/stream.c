@@ -41,8 +41,8 @@ static void flush(srv_stream *stream) {
     }
 }
 
-static void on_down(topo_letter *letter) {
-    srv_stream *stream = TOPO_CONTAINER_OF(letter, srv_stream, down);
+static void on_down(topo_message *message) {
+    srv_stream *stream = TOPO_CONTAINER_OF(message, srv_stream, down);
     atomic_store(&stream->down_posted, false);
     flush(stream);
     srv_stream_unref(stream);
@@ -75,8 +75,8 @@ void srv_stream_end(srv_stream *stream, const topo_error *error) {
 
 /* ---- From the client ---- */
 
-static void on_up(topo_letter *letter) {
-    srv_stream *stream = TOPO_CONTAINER_OF(letter, srv_stream, up);
+static void on_up(topo_message *message) {
+    srv_stream *stream = TOPO_CONTAINER_OF(message, srv_stream, up);
     atomic_store(&stream->up_posted, false);
     /* In this order, so that the last report of a stream that has closed is not missed. */
     bool closed = atomic_load(&stream->closed);

@@ -1,6 +1,6 @@
 /* A Join stream, shared by the worker loop that has its call and the coordinator.
  *
- * Each way there is one letter and one slot for the latest message, which the next overwrites. So
+ * Each way there is one message and one slot for the latest message, which the next overwrites. So
  * a client that floods, or never reads, costs a fixed amount of memory on either side.
  */
 #pragma once
@@ -24,7 +24,7 @@ typedef struct {
     /* stream.c's. */
     atomic_size_t references;
     rpc_call *call; /* the loop's; NULL once it is done */
-    topo_letter up, down;
+    topo_message up, down;
     atomic_bool up_posted, down_posted, closed, ended;
     _Atomic(Topod__V1__WorkerReport *) report;
     _Atomic(srv_encoded_reply *) reply;

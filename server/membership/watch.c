@@ -12,7 +12,7 @@
 typedef struct srv_notice srv_notice;
 
 typedef struct {
-    topo_letter letter;
+    topo_message message;
     srv_notice *notice;
     srv_loop *loop;
 } srv_delivery;
@@ -88,8 +88,8 @@ static void update(srv_watcher *watcher) {
     }
 }
 
-static void on_notice(topo_letter *letter) {
-    srv_delivery *delivery = TOPO_CONTAINER_OF(letter, srv_delivery, letter);
+static void on_notice(topo_message *message) {
+    srv_delivery *delivery = TOPO_CONTAINER_OF(message, srv_delivery, message);
     srv_board *board = open_board(delivery->loop, delivery->notice->job);
     if (!board) {
         /* No board, so no watcher. One that comes has the notice posted again. */
@@ -103,22 +103,22 @@ static void on_notice(topo_letter *letter) {
 }
 
 typedef struct {
-    srv_errand errand;
+    srv_handoff handoff;
     char job[SRV_JOB_NAME_MAX + 1];
 } srv_reminder;
 
-static void remind(srv_errand *errand, srv_core *core) {
-    srv_room *room = srv_room_open(core->membership, ((srv_reminder *)errand)->job);
+static void remind(srv_handoff *handoff, srv_core *core) {
+    srv_room *room = srv_room_open(core->membership, ((srv_reminder *)handoff)->job);
     if (room) {
         room->announced = 0;
         srv_room_wake(room);
     }
-    srv_errand_return(errand);
+    srv_handoff_return(handoff);
 }
 
-static void forget(srv_errand *errand, srv_call *call) {
+static void forget(srv_handoff *handoff, srv_call *call) {
     (void)call;
-    free(errand);
+    free(handoff);
 }
 
 /* For a board that is bare, as it is if memory ran out when the job's notice came. */
@@ -127,7 +127,7 @@ static bool ask_for_notice(srv_call *call, const char *job) {
     if (!reminder)
         return false;
     memcpy(reminder->job, job, strnlen(job, SRV_JOB_NAME_MAX));
-    srv_errand_start(&reminder->errand, call, remind, forget);
+    srv_handoff_start(&reminder->handoff, call, remind, forget);
     return true;
 }
 
@@ -207,7 +207,7 @@ static bool post(srv_room *room, uint64_t revision, uint64_t digest,
     for (size_t i = 0; ok && i < core->loop_count; i++) {
         atomic_fetch_add(&notice->references, 1);
         notice->deliveries[i] = (srv_delivery){.notice = notice, .loop = &core->loops[i]};
-        topo_mailbox_post(&core->loops[i].mailbox, &notice->deliveries[i].letter, on_notice);
+        topo_mailbox_post(&core->loops[i].mailbox, &notice->deliveries[i].message, on_notice);
     }
     unref(notice);
     if (ok)

@@ -12,7 +12,7 @@
 #define RESERVED_DESCRIPTORS 512
 #define DESCRIPTORS_A_LOOP 5 /* libuv's four, and its mailbox */
 
-#define BATCH 32 /* sockets in one letter */
+#define BATCH 32 /* sockets in one message */
 #define BATCHES_A_TURN 8
 #define PAUSE_MS 10
 #define SHED_IDLE_MS 1000
@@ -82,14 +82,14 @@ size_t srv_raise_descriptor_limit(size_t loop_count) {
 
 /* Sockets on their way to a loop. */
 typedef struct {
-    topo_letter letter;
+    topo_message message;
     srv_loop *loop;
     size_t count;
     int fds[BATCH];
 } delivery;
 
-static void on_delivery(topo_letter *letter) {
-    delivery *self = TOPO_CONTAINER_OF(letter, delivery, letter);
+static void on_delivery(topo_message *message) {
+    delivery *self = TOPO_CONTAINER_OF(message, delivery, message);
     for (size_t i = 0; i < self->count; i++) {
         srv_meter_count(self->loop->meter, SRV_COUNT_CONNECTIONS_OPENED);
         rpc_server_adopt(self->loop->rpc, self->fds[i]);
@@ -112,16 +112,16 @@ static srv_loop *least_busy(const srv_listener *listener) {
     return best;
 }
 
-static void shed_idle(srv_tour *tour, srv_loop *loop) {
-    const srv_listener *listener = TOPO_CONTAINER_OF(tour, srv_listener, shedding);
+static void shed_idle(srv_broadcast *broadcast, srv_loop *loop) {
+    const srv_listener *listener = TOPO_CONTAINER_OF(broadcast, srv_listener, shedding);
     if (!loop->rpc || loop->health_only != listener->loops->health_only)
         return;
     for (size_t shed = 0; shed < BATCH && rpc_server_shed_idle(loop->rpc, SHED_IDLE_MS); shed++)
         continue;
 }
 
-static void on_shed(srv_tour *tour) {
-    TOPO_CONTAINER_OF(tour, srv_listener, shedding)->is_shedding = false;
+static void on_shed(srv_broadcast *broadcast) {
+    TOPO_CONTAINER_OF(broadcast, srv_listener, shedding)->is_shedding = false;
 }
 
 static void on_pause_over(uv_timer_t *pause) {
@@ -139,7 +139,7 @@ static void make_room(srv_listener *listener, const char *cause) {
     srv_meter_count(listener->core->meter, SRV_COUNT_CONNECTIONS_REFUSED);
     if (!listener->is_shedding) {
         listener->is_shedding = true;
-        srv_tour_start(&listener->shedding, listener->core, shed_idle, on_shed);
+        srv_broadcast_start(&listener->shedding, listener->core, shed_idle, on_shed);
     }
     uint64_t now = uv_now(&listener->core->uv);
     if (!listener->warned_ms || now - listener->warned_ms >= WARN_EVERY_MS) {
@@ -168,7 +168,7 @@ static int deal_batch(srv_listener *listener, size_t most) {
     listener->arrivals += batch->count;
     atomic_fetch_add(&batch->loop->connections, batch->count);
     if (batch->count)
-        topo_mailbox_post(&batch->loop->mailbox, &batch->letter, on_delivery);
+        topo_mailbox_post(&batch->loop->mailbox, &batch->message, on_delivery);
     else
         free(batch);
     return cause;

@@ -32,7 +32,7 @@ typedef struct {
     int fd; /* -1 once it is closed */
     uv_poll_t poll;
     uv_timer_t pause;
-    srv_tour shedding;
+    srv_broadcast shedding;
     bool is_shedding;
     uint64_t warned_ms;
     uint64_t arrivals; /* beyond the calm rate, as of `arrivals_ms` */

@@ -84,23 +84,23 @@ static void on_drained(void *user) {
     topo_mailbox_post(&loop->core->mailbox, &loop->drain, loop->drained);
 }
 
-static void on_drain(topo_letter *letter) {
-    srv_loop *loop = TOPO_CONTAINER_OF(letter, srv_loop, drain);
+static void on_drain(topo_message *message) {
+    srv_loop *loop = TOPO_CONTAINER_OF(message, srv_loop, drain);
     loop->draining = true;
     srv_health_tell_watchers(loop);
     srv_dispatch_end_endless(loop);
     rpc_server_drain(loop->rpc, on_drained);
 }
 
-void srv_loop_drain(srv_loop *loop, topo_letter_fn drained) {
+void srv_loop_drain(srv_loop *loop, topo_message_fn drained) {
     loop->drained = drained;
     topo_mailbox_post(&loop->mailbox, &loop->drain, on_drain);
 }
 
-/* The mailbox stays open, since the coordinator may still have errands to return. So the loop ends
+/* The mailbox stays open, since the coordinator may still have handoffs to return. So the loop ends
  * once nothing else keeps it alive, which is after its work in the pool has come back. */
-static void on_stop(topo_letter *letter) {
-    srv_loop *loop = TOPO_CONTAINER_OF(letter, srv_loop, stop);
+static void on_stop(topo_message *message) {
+    srv_loop *loop = TOPO_CONTAINER_OF(message, srv_loop, stop);
     if (loop->rpc) {
         srv_dispatch_end_endless(loop);
         rpc_server_close(loop->rpc, NULL);

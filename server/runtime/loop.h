@@ -6,7 +6,7 @@
 #include "server/runtime/runtime.h"
 
 struct srv_loop {
-    /* Any thread may use these. A letter posted at any time before the daemon exits is delivered.
+    /* Any thread may use these. A message posted at any time before the daemon exits is delivered.
      */
     srv_core *core;
     size_t index; /* in core->loops */
@@ -26,8 +26,8 @@ struct srv_loop {
     uv_timer_t beat;
     uv_thread_t thread;
     bool running;
-    topo_letter drain, stop;
-    topo_letter_fn drained;
+    topo_message drain, stop;
+    topo_message_fn drained;
 };
 
 /* On the coordinator. After a successful init: perhaps start, then stop, then fini. */
@@ -36,27 +36,28 @@ TOPO_MUST_USE bool srv_loop_init(srv_loop *loop, srv_core *core, size_t index, b
 TOPO_MUST_USE bool srv_loop_start(srv_loop *loop, topo_error *error);
 
 /* Sends its clients elsewhere, and ends the calls that would never end. Once it has no connection
- * left, `drained` runs on the coordinator with the loop's `drain` letter. */
-void srv_loop_drain(srv_loop *loop, topo_letter_fn drained);
+ * left, `drained` runs on the coordinator with the loop's `drain` message. */
+void srv_loop_drain(srv_loop *loop, topo_message_fn drained);
 
 /* Closes its connections and joins its thread. The caller is the loop's thread from then on, and
- * must deliver its letters. */
+ * must deliver its messages. */
 void srv_loop_stop(srv_loop *loop);
 void srv_loop_fini(srv_loop *loop);
 
-/* A letter that goes from the coordinator to each loop in turn, and comes back. Tours never
+/* A message that goes from the coordinator to each loop in turn, and comes back. Broadcasts never
  * overtake one another, so when one is back every loop has also seen all earlier ones. */
-typedef struct srv_tour srv_tour;
-typedef void (*srv_visit_fn)(srv_tour *tour, srv_loop *loop);
-typedef void (*srv_tour_fn)(srv_tour *tour);
+typedef struct srv_broadcast srv_broadcast;
+typedef void (*srv_visit_fn)(srv_broadcast *broadcast, srv_loop *loop);
+typedef void (*srv_broadcast_fn)(srv_broadcast *broadcast);
 
-struct srv_tour {
-    topo_letter letter;
+struct srv_broadcast {
+    topo_message message;
     srv_core *core;
     size_t next;
     srv_visit_fn visit;
-    srv_tour_fn back;
+    srv_broadcast_fn back;
 };
 
 /* `visit` runs on each loop, and may be NULL. `back` runs on the coordinator. */
-void srv_tour_start(srv_tour *tour, srv_core *core, srv_visit_fn visit, srv_tour_fn back);
+void srv_broadcast_start(srv_broadcast *broadcast, srv_core *core, srv_visit_fn visit,
+                         srv_broadcast_fn back);

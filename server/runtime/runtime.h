@@ -1,7 +1,7 @@
 /* The daemon: one coordinator and some worker loops.
  *
  *   sockets --> coordinator ---- sockets, snapshots ---> worker loops <--> clients
- *                |   ^   ^------------ errands -------------'
+ *                |   ^   ^------------ handoffs -------------'
  *                v   |
  *                store
  *

@@ -6,7 +6,7 @@ store_lib = static_library(
     'etcd/etcd.c',
     'etcd/follower.c',
     'etcd/layout.c',
-    'etcd/link.c',
+    'etcd/channel.c',
     'etcd/mirror.c',
     'etcd/prober.c',
     'etcd/txn.c',

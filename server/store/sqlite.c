@@ -32,7 +32,7 @@ struct sqlite_store {
     uv_thread_t thread;
     uv_sem_t has_task;
     topo_mailbox mailbox;
-    topo_letter letter;
+    topo_message message;
     task_fn task; /* runs on the thread; NULL ends it */
     task_fn then; /* runs on the loop afterwards; NULL while the thread is idle */
 
@@ -54,8 +54,8 @@ static sqlite_store *from_base(store_handle *base) {
 
 static void stop(sqlite_store *store);
 
-static void on_task_done(topo_letter *letter) {
-    sqlite_store *store = TOPO_CONTAINER_OF(letter, sqlite_store, letter);
+static void on_task_done(topo_message *message) {
+    sqlite_store *store = TOPO_CONTAINER_OF(message, sqlite_store, message);
     task_fn then = store->then;
     store->then = NULL;
     then(store);
@@ -73,7 +73,7 @@ static void work(void *arg) {
     topo_priority_background();
     for (uv_sem_wait(&store->has_task); store->task; uv_sem_wait(&store->has_task)) {
         store->task(store);
-        topo_mailbox_post(&store->mailbox, &store->letter, on_task_done);
+        topo_mailbox_post(&store->mailbox, &store->message, on_task_done);
     }
 }
 

@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "client/cli/framework/print.h"
 #include "client/cli/launch/descendants.h"
-#include "client/lib/link.h"
+#include "client/lib/channel.h"
 
 /* What workers leave behind, such as a `tee`, gets this long to finish by itself. */
 #define LINGER_MS 1000

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "client/lib/api/call.h"
+#include "client/lib/channel.h"
 #include "client/lib/follow.h"
-#include "client/lib/link.h"
 #include "client/lib/message.h"
 #include "grpc/health/v1/health.pb-c.h"
 

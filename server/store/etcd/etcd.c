@@ -21,11 +21,11 @@ void store_etcd_report(store_etcd *store, const char *reason) {
 
 /* The loss of one member, or an election, passes without a word to the daemon. */
 static bool is_out_of_reach(const store_etcd *store) {
-    const store_link *link = &store->link;
+    const store_channel *channel = &store->channel;
     if (!store->base.health.reachable)
-        return link->failures >= link->url.member_count;
-    return link->failures > TOPO_MIN(link->url.member_count, 2) &&
-           topo_monotonic_ms() - link->failing_since_ms >= STORE_PROBE_TICKS * store->tick_ms;
+        return channel->failures >= channel->url.member_count;
+    return channel->failures > TOPO_MIN(channel->url.member_count, 2) &&
+           topo_monotonic_ms() - channel->failing_since_ms >= STORE_PROBE_TICKS * store->tick_ms;
 }
 
 /* ---- Closing ---- */
@@ -39,17 +39,17 @@ static void on_ticker_closed(uv_handle_t *ticker) {
     count_closed(ticker->data);
 }
 
-static void on_link_closed(uv_handle_t *timer) {
-    count_closed(TOPO_CONTAINER_OF(timer->data, store_etcd, link));
+static void on_channel_closed(uv_handle_t *timer) {
+    count_closed(TOPO_CONTAINER_OF(timer->data, store_etcd, channel));
 }
 
 static void advance_close(store_etcd *store) {
     if (store->farewell.request)
         return;
     if (!store->stopped)
-        store_link_stop(&store->link, on_link_closed);
+        store_channel_stop(&store->channel, on_channel_closed);
     store->stopped = true;
-    if (store->link.open_calls == 0 && !uv_is_closing((uv_handle_t *)&store->ticker))
+    if (store->channel.open_calls == 0 && !uv_is_closing((uv_handle_t *)&store->ticker))
         uv_close((uv_handle_t *)&store->ticker, on_ticker_closed);
 }
 
@@ -60,7 +60,7 @@ static void etcd_close(store_handle *base) {
     store_call_cancel(&store->follower.list);
     store_writer_give_up(store, STORE_CLOSING);
     store_finish_waiters(&store->prober.served, STORE_UNAVAILABLE, STORE_CLOSING);
-    if (store->writer.lease && store->link.client && store->link.failures == 0)
+    if (store->writer.lease && store->channel.client && store->channel.failures == 0)
         store_writer_call_lease(store, &store->farewell, STORE_REVOKE, store_call_ignore);
     advance_close(store);
 }
@@ -69,7 +69,7 @@ static void etcd_free(store_handle *base) {
     store_etcd *store = from_base(base);
     store_mirror_reset(&store->mirror);
     topo_buf_fini(&store->follower.next_key);
-    store_link_fini(&store->link);
+    store_channel_fini(&store->channel);
     free(store);
 }
 
@@ -80,15 +80,15 @@ static void advance(store_etcd *store) {
         advance_close(store);
         return;
     }
-    if (!store->link.client && is_out_of_reach(store))
-        store_etcd_report(store, store->link.why.message);
+    if (!store->channel.client && is_out_of_reach(store))
+        store_etcd_report(store, store->channel.why.message);
     store_prober_advance(store);
     store_follower_advance(store);
     store_writer_advance(store);
 }
 
-static void on_link_change(store_link *link) {
-    advance(TOPO_CONTAINER_OF(link, store_etcd, link));
+static void on_channel_change(store_channel *channel) {
+    advance(TOPO_CONTAINER_OF(channel, store_etcd, channel));
 }
 
 static void on_tick(uv_timer_t *ticker) {
@@ -126,12 +126,12 @@ store_handle *store_open_etcd(uv_loop_t *loop, const store_etcd_config *config,
         (void)topo_fail_memory(error);
         return NULL;
     }
-    if (!store_link_init(&store->link, config, on_link_change, error)) {
+    if (!store_channel_init(&store->channel, config, on_channel_change, error)) {
         free(store);
         return NULL;
     }
     store_init(&store->base, &backend, loop, listener);
-    store->mirror = (store_mirror){store->link.url.root, deliver, &store->base};
+    store->mirror = (store_mirror){store->channel.url.root, deliver, &store->base};
     topo_list_init(&store->prober.served);
     uint64_t timeout_ms = config->timeout_ms ? config->timeout_ms : DEFAULT_TIMEOUT_MS;
     store->tick_ms = TOPO_MAX(timeout_ms / STORE_COMMIT_TICKS, 1);
@@ -139,7 +139,7 @@ store_handle *store_open_etcd(uv_loop_t *loop, const store_etcd_config *config,
     uint64_t lease_ms = config->lease_ms ? config->lease_ms : DEFAULT_LEASE_MS;
     store->writer.lease_ms = TOPO_MAX(lease_ms, STORE_PROBE_TICKS * store->tick_ms);
 
-    store_link_start(&store->link, loop, STORE_PROBE_TICKS * store->tick_ms);
+    store_channel_start(&store->channel, loop, STORE_PROBE_TICKS * store->tick_ms);
     uv_timer_init(loop, &store->ticker);
     store->ticker.data = store;
     uv_timer_start(&store->ticker, on_tick, store->tick_ms, store->tick_ms);

@@ -1,4 +1,4 @@
-/* The etcd store: three state machines over one link.
+/* The etcd store: three state machines over one channel.
  *
  *   follower   lists and watches etcd, into the mirror, and so makes the feed
  *   prober     reads the clock: the barrier, the health check, and the cue to collect chunks
@@ -11,7 +11,7 @@
 #pragma once
 
 #include "server/store/backend.h"
-#include "server/store/etcd/link.h"
+#include "server/store/etcd/channel.h"
 #include "server/store/etcd/mirror.h"
 
 /* Times, in ticks. */
@@ -69,7 +69,7 @@ typedef struct {
 
 typedef struct {
     store_handle base;
-    store_link link;
+    store_channel channel;
     store_mirror mirror;
     store_follower follower;
     store_prober prober;

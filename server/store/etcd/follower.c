@@ -80,9 +80,9 @@ static void list(store_etcd *store) {
     }
     /* The first page is what finds a silent member, so it gets less time until one has failed. */
     bool first =
-        follower->next_key.size == 0 && store->link.failures < store->link.url.member_count;
+        follower->next_key.size == 0 && store->channel.failures < store->channel.url.member_count;
     if (!builder.arena.failed)
-        store_call_start(&follower->list, &store->link, STORE_RANGE, &request.base,
+        store_call_start(&follower->list, &store->channel, STORE_RANGE, &request.base,
                          (first ? STORE_PROBE_TICKS : STORE_COMMIT_TICKS) * store->tick_ms,
                          on_page);
     topo_arena_fini(&builder.arena);
@@ -124,14 +124,14 @@ static void watch(store_etcd *store) {
     request.create_request = &create;
     store->follower.watch.events = on_events;
     if (!builder.arena.failed)
-        store_call_start(&store->follower.watch, &store->link, STORE_WATCH, &request.base, 0,
+        store_call_start(&store->follower.watch, &store->channel, STORE_WATCH, &request.base, 0,
                          on_watch_end);
     topo_arena_fini(&builder.arena);
 }
 
 void store_follower_advance(store_etcd *store) {
     store_follower *follower = &store->follower;
-    if (!store->link.client || store->now < follower->rest_until || follower->list.request)
+    if (!store->channel.client || store->now < follower->rest_until || follower->list.request)
         return;
     if (!store->mirror.loaded)
         list(store);

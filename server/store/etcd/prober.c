@@ -10,14 +10,14 @@
 static void collect(store_etcd *store) {
     store_blob_id garbage[STORE_TXN_MAX];
     size_t count = store_mirror_sweep(&store->mirror, garbage, TOPO_COUNT(garbage));
-    if (count == 0 || !store->link.client || store->prober.collect.request)
+    if (count == 0 || !store->channel.client || store->prober.collect.request)
         return;
     store_etcd_txn txn;
     store_etcd_txn_init(&txn, store->mirror.root);
     for (size_t i = 0; i < count; i++)
         store_etcd_txn_delete(&txn, store_key_of_blob(&txn.builder, garbage[i]), true);
-    store_call_txn(&store->prober.collect, &store->link, &txn, STORE_WRITE_TICKS * store->tick_ms,
-                   store_call_ignore);
+    store_call_txn(&store->prober.collect, &store->channel, &txn,
+                   STORE_WRITE_TICKS * store->tick_ms, store_call_ignore);
 }
 
 /* The end of a lease does not move the clock, so a count is what shows that its event was lost.
@@ -35,8 +35,8 @@ static void finish_round(store_etcd *store) {
     store_prober *prober = &store->prober;
     prober->catching_up = false;
     prober->waiting_since = store->now;
-    if (store->link.client)
-        store_link_confirm(&store->link);
+    if (store->channel.client)
+        store_channel_confirm(&store->channel);
     store_etcd_report(store, NULL);
     store_finish_waiters(&prober->served, STORE_OK, "");
     if (!prober->thorough)
@@ -61,8 +61,8 @@ static void on_clock(store_call *call, const store_call_result *result) {
     const Etcdserverpb__TxnResponse *reply = result->reply;
     const Etcdserverpb__RangeResponse *clock = reply ? store_etcd_txn_range(reply, 0) : NULL;
     if (!clock) {
-        if (store->link.client && !store_call_broke(result))
-            store_link_drop(&store->link, reply ? "a malformed reply" : result->message);
+        if (store->channel.client && !store_call_broke(result))
+            store_channel_drop(&store->channel, reply ? "a malformed reply" : result->message);
         abandon_round(store);
         return;
     }
@@ -88,7 +88,8 @@ static void begin_round(store_etcd *store) {
         store_etcd_txn_count(&txn, store_key_of_record(&txn.builder, ""));
         store_mirror_mark(&store->mirror);
     }
-    store_call_txn(&prober->read, &store->link, &txn, STORE_PROBE_TICKS * store->tick_ms, on_clock);
+    store_call_txn(&prober->read, &store->channel, &txn, STORE_PROBE_TICKS * store->tick_ms,
+                   on_clock);
 }
 
 void store_prober_advance(store_etcd *store) {
@@ -99,7 +100,8 @@ void store_prober_advance(store_etcd *store) {
         abandon_round(store);
     if (prober->catching_up && store->mirror.clock >= prober->clock)
         finish_round(store);
-    if (prober->catching_up || prober->read.request || !store->link.client || !store->mirror.loaded)
+    if (prober->catching_up || prober->read.request || !store->channel.client ||
+        !store->mirror.loaded)
         return;
 
     if (store->base.health.reachable && !store_writer_owes_outcome(store))
@@ -112,8 +114,9 @@ void store_prober_tick(store_etcd *store) {
     store_prober *prober = &store->prober;
     prober->due = true;
     uint64_t quiet_since = TOPO_MAX(prober->answered_at, store->follower.last_event);
-    if (prober->catching_up && store->link.client && store->now - quiet_since > STORE_PROBE_TICKS) {
-        store_link_drop(&store->link, "its watch has fallen silent");
+    if (prober->catching_up && store->channel.client &&
+        store->now - quiet_since > STORE_PROBE_TICKS) {
+        store_channel_drop(&store->channel, "its watch has fallen silent");
         store_follower_restart(store, "the watch has missed a commit");
     }
 
@@ -123,7 +126,7 @@ void store_prober_tick(store_etcd *store) {
         prober->waiting_since = store->now;
         topo_list_splice(&prober->served, &store->base.waiters);
         store_finish_waiters(&prober->served, STORE_UNAVAILABLE,
-                             store->link.failures ? store->link.why.message
-                                                  : "etcd did not answer in time");
+                             store->channel.failures ? store->channel.why.message
+                                                     : "etcd did not answer in time");
     }
 }

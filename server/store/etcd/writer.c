@@ -95,7 +95,7 @@ static void on_granted(store_call *call, const store_call_result *result) {
 static void grant(store_etcd *store) {
     Etcdserverpb__LeaseGrantRequest request = ETCDSERVERPB__LEASE_GRANT_REQUEST__INIT;
     request.ttl = (int64_t)((store->writer.lease_ms + 999) / 1000);
-    store_call_start(&store->writer.call, &store->link, STORE_GRANT, &request.base,
+    store_call_start(&store->writer.call, &store->channel, STORE_GRANT, &request.base,
                      STORE_WRITE_TICKS * store->tick_ms, on_granted);
 }
 
@@ -120,8 +120,8 @@ void store_writer_call_lease(store_etcd *store, store_call *call, store_method m
                              store_call_fn done) {
     Etcdserverpb__LeaseRequest request = ETCDSERVERPB__LEASE_REQUEST__INIT;
     request.id = (int64_t)store->writer.lease;
-    store_call_start(call, &store->link, method, &request.base, STORE_PROBE_TICKS * store->tick_ms,
-                     done);
+    store_call_start(call, &store->channel, method, &request.base,
+                     STORE_PROBE_TICKS * store->tick_ms, done);
 }
 
 /* ---- The session ---- */
@@ -150,7 +150,7 @@ static void otherwise_get_session(const store_writer *writer, store_etcd_txn *tx
 }
 
 static bool send_txn(store_etcd *store, store_etcd_txn *txn, store_call_fn done) {
-    return store_call_txn(&store->writer.call, &store->link, txn,
+    return store_call_txn(&store->writer.call, &store->channel, txn,
                           STORE_WRITE_TICKS * store->tick_ms, done);
 }
 
@@ -375,7 +375,7 @@ void store_writer_advance(store_etcd *store) {
     if (!store->base.health.reachable && !writer->shown_at &&
         !(writer->is_current && writer->in_doubt))
         store_writer_give_up(store, store->base.health.reason);
-    if (!store->link.client)
+    if (!store->channel.client)
         return;
 
     if (writer->lease && !writer->keep_alive.request &&
@@ -389,6 +389,6 @@ void store_writer_advance(store_etcd *store) {
 void store_writer_tick(store_etcd *store) {
     store->writer.resting = false;
     if (store->now - store->writer.began_at >= STORE_COMMIT_TICKS)
-        store_writer_give_up(store, store->link.failures ? store->link.why.message
-                                                         : "etcd did not answer in time");
+        store_writer_give_up(store, store->channel.failures ? store->channel.why.message
+                                                            : "etcd did not answer in time");
 }

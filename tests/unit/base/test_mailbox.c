@@ -6,27 +6,27 @@
 
 enum {
     SENDERS = 4,
-    LETTERS = 5000
+    MESSAGES = 5000
 };
 
 typedef struct sender sender;
 
 typedef struct {
-    topo_letter letter;
+    topo_message message;
     sender *from;
 } note;
 
 struct sender {
     uv_thread_t thread;
-    note notes[LETTERS];
+    note notes[MESSAGES];
     size_t received;
 };
 
 static topo_mailbox mailbox;
-static size_t outstanding = (size_t)SENDERS * LETTERS;
+static size_t outstanding = (size_t)SENDERS * MESSAGES;
 
-static void receive(topo_letter *letter) {
-    note *got = TOPO_CONTAINER_OF(letter, note, letter);
+static void receive(topo_message *message) {
+    note *got = TOPO_CONTAINER_OF(message, note, message);
     assert_ptr_equal(got, &got->from->notes[got->from->received++]);
     if (--outstanding == 0)
         topo_mailbox_close(&mailbox);
@@ -34,13 +34,13 @@ static void receive(topo_letter *letter) {
 
 static void send_all(void *arg) {
     sender *self = arg;
-    for (size_t i = 0; i < LETTERS; i++) {
+    for (size_t i = 0; i < MESSAGES; i++) {
         self->notes[i].from = self;
-        topo_mailbox_post(&mailbox, &self->notes[i].letter, receive);
+        topo_mailbox_post(&mailbox, &self->notes[i].message, receive);
     }
 }
 
-TEST(each_senders_letters_arrive_once_and_in_order) {
+TEST(each_senders_messages_arrive_once_and_in_order) {
     static sender senders[SENDERS];
     uv_loop_t loop;
     assert_int_equal(uv_loop_init(&loop), 0);
@@ -50,18 +50,18 @@ TEST(each_senders_letters_arrive_once_and_in_order) {
     uv_run(&loop, UV_RUN_DEFAULT);
     for (size_t i = 0; i < SENDERS; i++) {
         uv_thread_join(&senders[i].thread);
-        assert_int_equal(senders[i].received, LETTERS);
+        assert_int_equal(senders[i].received, MESSAGES);
     }
     assert_int_equal(uv_loop_close(&loop), 0);
 }
 
-static void close_mailbox(topo_letter *letter) {
-    (void)letter;
+static void close_mailbox(topo_message *message) {
+    (void)message;
     topo_mailbox_close(&mailbox);
 }
 
-static void post_the_last(void *letter) {
-    topo_mailbox_post(&mailbox, letter, close_mailbox);
+static void post_the_last(void *message) {
+    topo_mailbox_post(&mailbox, message, close_mailbox);
 }
 
 static unsigned ring_delay_ms;
@@ -74,14 +74,14 @@ int eventfd_write(int fd, eventfd_t value) {
 }
 
 /* Were the descriptor closed under the poster, it would ring the next one of that number. */
-TEST(a_letter_may_close_the_mailbox_before_its_poster_has_rung) {
+TEST(a_message_may_close_the_mailbox_before_its_poster_has_rung) {
     uv_loop_t loop;
-    topo_letter letter;
+    topo_message message;
     uv_thread_t poster;
     ring_delay_ms = 50;
     assert_int_equal(uv_loop_init(&loop), 0);
     assert_true(topo_mailbox_init(&mailbox, &loop, NULL));
-    assert_int_equal(uv_thread_create(&poster, post_the_last, &letter), 0);
+    assert_int_equal(uv_thread_create(&poster, post_the_last, &message), 0);
     while (!topo_mailbox_deliver(&mailbox))
         uv_sleep(1);
     uv_run(&loop, UV_RUN_DEFAULT);
@@ -95,8 +95,8 @@ TEST(a_letter_may_close_the_mailbox_before_its_poster_has_rung) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_senders_letters_arrive_once_and_in_order),
-        cmocka_unit_test(a_letter_may_close_the_mailbox_before_its_poster_has_rung),
+        cmocka_unit_test(each_senders_messages_arrive_once_and_in_order),
+        cmocka_unit_test(a_message_may_close_the_mailbox_before_its_poster_has_rung),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -69,8 +69,8 @@ static void on_message(rpc_call *call, ProtobufCMessage *request) {
     }
 }
 
-static void on_raw_message(rpc_call *call, rpc_parcel *request) {
-    rpc_call_send_parcel(call, request);
+static void on_raw_message(rpc_call *call, rpc_buffer *request) {
+    rpc_call_send_buffer(call, request);
     if (rpc_call_method(call)->shape == RPC_UNARY)
         rpc_call_finish(call, TOPO_OK, NULL);
 }

@@ -40,19 +40,19 @@ TEST(a_raw_request_is_handed_over_undecoded_and_limited) {
     assert_ended(result, TOPO_RESOURCE_EXHAUSTED, "1001 bytes is over the limit of 1000");
 }
 
-TEST(a_parcel_holds_the_last_message_packed_and_is_empty_before) {
-    rpc_parcel parcel = {0};
+TEST(a_buffer_holds_the_last_message_packed_and_is_empty_before) {
+    rpc_buffer buffer = {0};
     topo_arena arena = {0};
     const ProtobufCMessage *notes[] = {NULL, NOTE(.text = "the first"), NOTE(.text = "next")};
     const char *texts[] = {"", "the first", "next"};
     for (size_t i = 0; i < TOPO_COUNT(notes); i++) {
-        assert_true(!notes[i] || rpc_parcel_pack(&parcel, notes[i]));
+        assert_true(!notes[i] || rpc_buffer_pack(&buffer, notes[i]));
         const Sample__Note *note =
-            rpc_parcel_unpack(&parcel, &sample__note__descriptor, NULL, &arena, NULL);
+            rpc_buffer_unpack(&buffer, &sample__note__descriptor, NULL, &arena, NULL);
         assert_string_equal(note->text, texts[i]);
-        assert_int_equal(rpc_parcel_size(&parcel), sample__note__get_packed_size(note));
+        assert_int_equal(rpc_buffer_size(&buffer), sample__note__get_packed_size(note));
     }
-    rpc_parcel_fini(&parcel);
+    rpc_buffer_fini(&buffer);
     topo_arena_fini(&arena);
 }
 
@@ -312,7 +312,7 @@ int main(void) {
         PAIR_TEST(bytes_may_arrive_one_at_a_time),
         PAIR_TEST(a_message_may_be_larger_than_any_window),
         PAIR_TEST(a_raw_request_is_handed_over_undecoded_and_limited),
-        cmocka_unit_test(a_parcel_holds_the_last_message_packed_and_is_empty_before),
+        cmocka_unit_test(a_buffer_holds_the_last_message_packed_and_is_empty_before),
         PAIR_TEST(raw_messages_of_a_stream_keep_their_bounds),
         PAIR_TEST(a_reply_that_stock_clients_would_refuse_is_not_sent),
         PAIR_TEST(a_status_keeps_its_text),

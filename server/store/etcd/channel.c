@@ -1,4 +1,4 @@
-#include "server/store/etcd/link.h"
+#include "server/store/etcd/channel.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -23,8 +23,8 @@ static const struct {
 
 /* ---- The connection ---- */
 
-static void describe(const store_link *link, const char *what, topo_error *out) {
-    const rpc_address *member = &link->url.members[link->member];
+static void describe(const store_channel *channel, const char *what, topo_error *out) {
+    const rpc_address *member = &channel->url.members[channel->member];
     char address[RPC_ADDRESS_SIZE];
     if (strstr(what, rpc_address_format(member->host, member->port, address)))
         topo_error_set(out, TOPO_UNAVAILABLE, "etcd: %s", what);
@@ -32,103 +32,105 @@ static void describe(const store_link *link, const char *what, topo_error *out) 
         topo_error_set(out, TOPO_UNAVAILABLE, "etcd at %s: %s", address, what);
 }
 
-static void disconnect(store_link *link) {
-    rpc_client_close(link->client);
-    link->client = NULL;
-    link->generation++;
+static void disconnect(store_channel *channel) {
+    rpc_client_close(channel->client);
+    channel->client = NULL;
+    channel->generation++;
 }
 
 /* Certificates are rotated in place, so a refused one is read again. */
-static void reload_tls(store_link *link) {
-    rpc_tls *fresh = link->tls ? rpc_tls_new_client(&link->tls_files, NULL) : NULL;
+static void reload_tls(store_channel *channel) {
+    rpc_tls *fresh = channel->tls ? rpc_tls_new_client(&channel->tls_files, NULL) : NULL;
     if (fresh) {
-        rpc_tls_unref(link->tls);
-        link->tls = fresh;
+        rpc_tls_unref(channel->tls);
+        channel->tls = fresh;
     }
 }
 
-static void drop_for(store_link *link, topo_code code, const char *why) {
-    store_link_drop(link, why);
+static void drop_for(store_channel *channel, topo_code code, const char *why) {
+    store_channel_drop(channel, why);
     if (code == TOPO_UNAUTHENTICATED)
-        reload_tls(link);
+        reload_tls(channel);
 }
 
 static void on_lost(void *user, const topo_error *why) {
-    store_link *link = user;
-    drop_for(link, why->code, why->message);
-    link->changed(link);
+    store_channel *channel = user;
+    drop_for(channel, why->code, why->message);
+    channel->changed(channel);
 }
 
 static void on_connect(uv_timer_t *timer) {
-    store_link *link = timer->data;
-    link->member = (link->member + 1) % link->url.member_count;
+    store_channel *channel = timer->data;
+    channel->member = (channel->member + 1) % channel->url.member_count;
     /* No pings: etcd punishes frequent ones, and the store's own reads find a silent member. */
-    rpc_client_options options = {.address = link->url.members[link->member],
-                                  .tls = link->tls,
-                                  .connect_timeout_ms = (uint32_t)link->timeout_ms,
+    rpc_client_options options = {.address = channel->url.members[channel->member],
+                                  .tls = channel->tls,
+                                  .connect_timeout_ms = (uint32_t)channel->timeout_ms,
                                   .lost = on_lost,
-                                  .user = link};
+                                  .user = channel};
     topo_error error;
-    link->client = rpc_client_new(timer->loop, &options, &error);
-    if (!link->client)
-        store_link_drop(link, error.message);
-    link->changed(link);
+    channel->client = rpc_client_new(timer->loop, &options, &error);
+    if (!channel->client)
+        store_channel_drop(channel, error.message);
+    channel->changed(channel);
 }
 
-void store_link_drop(store_link *link, const char *why) {
-    describe(link, why, &link->why);
-    if (link->failures++ == 0)
-        link->failing_since_ms = topo_monotonic_ms();
-    topo_log(link->failures == 1 ? TOPO_LOG_WARNING : TOPO_LOG_DEBUG, "%s", link->why.message);
-    disconnect(link);
+void store_channel_drop(store_channel *channel, const char *why) {
+    describe(channel, why, &channel->why);
+    if (channel->failures++ == 0)
+        channel->failing_since_ms = topo_monotonic_ms();
+    topo_log(channel->failures == 1 ? TOPO_LOG_WARNING : TOPO_LOG_DEBUG, "%s",
+             channel->why.message);
+    disconnect(channel);
     /* The pause doubles each time that every member has failed. */
-    size_t rounds = TOPO_MIN(link->failures / link->url.member_count, 8);
-    uv_timer_start(&link->timer, on_connect,
+    size_t rounds = TOPO_MIN(channel->failures / channel->url.member_count, 8);
+    uv_timer_start(&channel->timer, on_connect,
                    TOPO_MIN((uint64_t)FIRST_PAUSE_MS << rounds, LONGEST_PAUSE_MS), 0);
 }
 
-void store_link_confirm(store_link *link) {
-    link->failures = 0;
+void store_channel_confirm(store_channel *channel) {
+    channel->failures = 0;
 }
 
-static const char *keep_path(store_link *link, const char *path) {
-    return path ? topo_arena_strdup(&link->arena, path) : NULL;
+static const char *keep_path(store_channel *channel, const char *path) {
+    return path ? topo_arena_strdup(&channel->arena, path) : NULL;
 }
 
-bool store_link_init(store_link *link, const store_etcd_config *config,
-                     void (*changed)(store_link *link), topo_error *error) {
-    *link = (store_link){.changed = changed};
-    if (!store_url_parse(config->url, &link->url, error))
+bool store_channel_init(store_channel *channel, const store_etcd_config *config,
+                        void (*changed)(store_channel *channel), topo_error *error) {
+    *channel = (store_channel){.changed = changed};
+    if (!store_url_parse(config->url, &channel->url, error))
         return false;
     /* Replicas spread over the members. */
-    link->member = topo_hash(topo_monotonic_ns(), "", 0) % link->url.member_count;
+    channel->member = topo_hash(topo_monotonic_ns(), "", 0) % channel->url.member_count;
     if (!config->ca_file && !config->cert_file && !config->key_file)
         return true;
-    link->tls_files = (rpc_tls_options){.cert = keep_path(link, config->cert_file),
-                                        .key = keep_path(link, config->key_file),
-                                        .ca = keep_path(link, config->ca_file)};
-    if (link->arena.failed ? topo_fail_memory(error)
-                           : (link->tls = rpc_tls_new_client(&link->tls_files, error)) != NULL)
+    channel->tls_files = (rpc_tls_options){.cert = keep_path(channel, config->cert_file),
+                                           .key = keep_path(channel, config->key_file),
+                                           .ca = keep_path(channel, config->ca_file)};
+    if (channel->arena.failed
+            ? topo_fail_memory(error)
+            : (channel->tls = rpc_tls_new_client(&channel->tls_files, error)) != NULL)
         return true;
-    store_link_fini(link);
+    store_channel_fini(channel);
     return false;
 }
 
-void store_link_fini(store_link *link) {
-    rpc_tls_unref(link->tls);
-    topo_arena_fini(&link->arena);
+void store_channel_fini(store_channel *channel) {
+    rpc_tls_unref(channel->tls);
+    topo_arena_fini(&channel->arena);
 }
 
-void store_link_start(store_link *link, uv_loop_t *loop, uint64_t timeout_ms) {
-    link->timeout_ms = timeout_ms;
-    uv_timer_init(loop, &link->timer);
-    link->timer.data = link;
-    uv_timer_start(&link->timer, on_connect, 0, 0);
+void store_channel_start(store_channel *channel, uv_loop_t *loop, uint64_t timeout_ms) {
+    channel->timeout_ms = timeout_ms;
+    uv_timer_init(loop, &channel->timer);
+    channel->timer.data = channel;
+    uv_timer_start(&channel->timer, on_connect, 0, 0);
 }
 
-void store_link_stop(store_link *link, uv_close_cb closed) {
-    disconnect(link);
-    uv_close((uv_handle_t *)&link->timer, closed);
+void store_channel_stop(store_channel *channel, uv_close_cb closed) {
+    disconnect(channel);
+    uv_close((uv_handle_t *)&channel->timer, closed);
 }
 
 /* ---- Calls ---- */
@@ -160,32 +162,32 @@ static void on_message(void *user, ProtobufCMessage *reply) {
         return;
     }
     call->events(call, (const Etcdserverpb__WatchResponse *)reply);
-    call->link->changed(call->link);
+    call->channel->changed(call->channel);
 }
 
 static void on_done(void *user, const rpc_status *status) {
     store_call *call = user;
-    store_link *link = call->link;
+    store_channel *channel = call->channel;
     store_call_end end = classify(status);
     bool broken = end == STORE_CALL_UNSENT || end == STORE_CALL_LOST;
-    if (broken && !call->cancelled && call->generation == link->generation)
-        drop_for(link, status->code, status->message);
+    if (broken && !call->cancelled && call->generation == channel->generation)
+        drop_for(channel, status->code, status->message);
     topo_error refusal;
-    describe(link, status->message, &refusal);
+    describe(channel, status->message, &refusal);
 
     /* `done` may start the call again. */
     topo_arena arena = call->arena;
     call->arena = (topo_arena){0};
     call->request = NULL;
-    link->open_calls--;
-    call->done(call,
-               &(store_call_result){end, status->code, broken ? link->why.message : refusal.message,
-                                    end == STORE_CALL_OK ? call->reply : NULL});
+    channel->open_calls--;
+    call->done(call, &(store_call_result){end, status->code,
+                                          broken ? channel->why.message : refusal.message,
+                                          end == STORE_CALL_OK ? call->reply : NULL});
     topo_arena_fini(&arena);
-    link->changed(link);
+    channel->changed(channel);
 }
 
-bool store_call_start(store_call *call, store_link *link, store_method method,
+bool store_call_start(store_call *call, store_channel *channel, store_method method,
                       const ProtobufCMessage *request, uint64_t timeout_ms, store_call_fn done) {
     /* Without this, a member that is cut off from its leader keeps calls waiting in silence. */
     static const rpc_header needs_leader = {"hasleader", "true"};
@@ -202,21 +204,23 @@ bool store_call_start(store_call *call, store_link *link, store_method method,
                                    .message = on_message,
                                    .done = on_done,
                                    .user = call};
-    *call = (store_call){
-        .link = link, .generation = link->generation, .done = done, .events = call->events};
-    call->request = rpc_request_start(link->client, &options, NULL);
+    *call = (store_call){.channel = channel,
+                         .generation = channel->generation,
+                         .done = done,
+                         .events = call->events};
+    call->request = rpc_request_start(channel->client, &options, NULL);
     if (!call->request)
         return false;
-    link->open_calls++;
+    channel->open_calls++;
     if (stream)
         rpc_request_send(call->request, request);
     return true;
 }
 
-bool store_call_txn(store_call *call, store_link *link, store_etcd_txn *txn, uint64_t timeout_ms,
-                    store_call_fn done) {
+bool store_call_txn(store_call *call, store_channel *channel, store_etcd_txn *txn,
+                    uint64_t timeout_ms, store_call_fn done) {
     bool started = !txn->builder.arena.failed &&
-                   store_call_start(call, link, STORE_TXN, &txn->request.base, timeout_ms, done);
+                   store_call_start(call, channel, STORE_TXN, &txn->request.base, timeout_ms, done);
     store_etcd_txn_fini(txn);
     return started;
 }

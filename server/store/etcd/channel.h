@@ -6,20 +6,21 @@
 #include "server/store/etcd/url.h"
 #include "server/store/store.h"
 
-typedef struct store_link store_link;
+typedef struct store_channel store_channel;
 
-struct store_link {
+struct store_channel {
     store_url url;
     rpc_client *client; /* NULL between members */
     size_t open_calls;
 
-    /* Since store_link_confirm: how many members have failed, from when, and the last one's why. */
+    /* Since store_channel_confirm: how many members have failed, from when, and the last one's why.
+     */
     size_t failures;
     uint64_t failing_since_ms;
     topo_error why;
 
     /* The rest is private. */
-    void (*changed)(store_link *link);
+    void (*changed)(store_channel *channel);
     size_t member;
     uint64_t generation; /* counts connections */
     uint64_t timeout_ms;
@@ -30,21 +31,21 @@ struct store_link {
 };
 
 /* `changed` is called after a connection has begun or failed, and after each hook of a call. */
-TOPO_MUST_USE bool store_link_init(store_link *link, const store_etcd_config *config,
-                                   void (*changed)(store_link *link), topo_error *error);
-void store_link_fini(store_link *link);
+TOPO_MUST_USE bool store_channel_init(store_channel *channel, const store_etcd_config *config,
+                                      void (*changed)(store_channel *channel), topo_error *error);
+void store_channel_fini(store_channel *channel);
 
 /* `timeout_ms` bounds the making of one connection. */
-void store_link_start(store_link *link, uv_loop_t *loop, uint64_t timeout_ms);
+void store_channel_start(store_channel *channel, uv_loop_t *loop, uint64_t timeout_ms);
 
-/* Ends every call. `closed` is given a handle whose data is the link. */
-void store_link_stop(store_link *link, uv_close_cb closed);
+/* Ends every call. `closed` is given a handle whose data is the channel. */
+void store_channel_stop(store_channel *channel, uv_close_cb closed);
 
 /* Says that this member works. */
-void store_link_confirm(store_link *link);
+void store_channel_confirm(store_channel *channel);
 
 /* Says that it does not: ends every call, and moves on to the next. */
-void store_link_drop(store_link *link, const char *why);
+void store_channel_drop(store_channel *channel, const char *why);
 
 typedef enum {
     STORE_CALL_OK,
@@ -72,7 +73,7 @@ typedef void (*store_call_fn)(store_call *call, const store_call_result *result)
 /* One call at a time. Embed it, zeroed, in what makes the call. */
 struct store_call {
     rpc_request *request; /* NULL while it is free, as it is in `done` */
-    store_link *link;
+    store_channel *channel;
     uint64_t generation;
     topo_arena arena;
     const void *reply;
@@ -92,12 +93,12 @@ typedef enum {
 
 /* Needs a `client`. False, with no call of `done`, if memory runs out. A call that ends UNSENT or
  * LOST has dropped its member. */
-bool store_call_start(store_call *call, store_link *link, store_method method,
+bool store_call_start(store_call *call, store_channel *channel, store_method method,
                       const ProtobufCMessage *request, uint64_t timeout_ms, store_call_fn done);
 
 /* The same for a transaction, which it frees. */
-bool store_call_txn(store_call *call, store_link *link, store_etcd_txn *txn, uint64_t timeout_ms,
-                    store_call_fn done);
+bool store_call_txn(store_call *call, store_channel *channel, store_etcd_txn *txn,
+                    uint64_t timeout_ms, store_call_fn done);
 
 /* A `done` for a call whose result changes nothing. */
 void store_call_ignore(store_call *call, const store_call_result *result);

@@ -9,32 +9,32 @@
 
 typedef struct {
     topo_buf frame;
-} rpc_parcel;
+} rpc_buffer;
 
-static inline size_t rpc_parcel_size(const rpc_parcel *parcel) {
-    return parcel->frame.size ? parcel->frame.size - RPC_PREFIX_SIZE : 0;
+static inline size_t rpc_buffer_size(const rpc_buffer *buffer) {
+    return buffer->frame.size ? buffer->frame.size - RPC_PREFIX_SIZE : 0;
 }
 
-static inline const char *rpc_parcel_bytes(const rpc_parcel *parcel) {
-    return parcel->frame.size ? parcel->frame.data + RPC_PREFIX_SIZE : "";
+static inline const char *rpc_buffer_bytes(const rpc_buffer *buffer) {
+    return buffer->frame.size ? buffer->frame.data + RPC_PREFIX_SIZE : "";
 }
 
 /* Replaces what it holds. Fails for want of memory. */
-TOPO_MUST_USE static inline bool rpc_parcel_pack(rpc_parcel *parcel,
+TOPO_MUST_USE static inline bool rpc_buffer_pack(rpc_buffer *buffer,
                                                  const ProtobufCMessage *message) {
-    topo_buf_truncate(&parcel->frame, 0);
-    return topo_buf_extend(&parcel->frame, RPC_PREFIX_SIZE) && rpc_encode(message, &parcel->frame);
+    topo_buf_truncate(&buffer->frame, 0);
+    return topo_buf_extend(&buffer->frame, RPC_PREFIX_SIZE) && rpc_encode(message, &buffer->frame);
 }
 
 /* As rpc_decode. */
-TOPO_MUST_USE static inline void *rpc_parcel_unpack(const rpc_parcel *parcel,
+TOPO_MUST_USE static inline void *rpc_buffer_unpack(const rpc_buffer *buffer,
                                                     const ProtobufCMessageDescriptor *type,
                                                     const ProtobufCMessageDescriptor *strict,
                                                     topo_arena *arena, topo_error *error) {
-    return rpc_decode(type, strict, rpc_parcel_bytes(parcel), rpc_parcel_size(parcel), arena,
+    return rpc_decode(type, strict, rpc_buffer_bytes(buffer), rpc_buffer_size(buffer), arena,
                       error);
 }
 
-static inline void rpc_parcel_fini(rpc_parcel *parcel) {
-    topo_buf_fini(&parcel->frame);
+static inline void rpc_buffer_fini(rpc_buffer *buffer) {
+    topo_buf_fini(&buffer->frame);
 }

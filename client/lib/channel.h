@@ -1,10 +1,11 @@
-/* A link: a connection to whichever daemon answers, with a loop that its user drives.
+/* A channel: a connection to whichever daemon answers, with a loop that its user drives.
  *
  * Servers are tried in rounds. A round takes them, and the endpoints of each name, in a random
  * order, which spreads clients over the replicas. Between rounds is a growing, jittered pause.
- * A link stays with a daemon until that fails.
+ * A channel stays with a daemon until that fails.
  *
- * One thread at a time uses a link, apart from client_link_wake() and client_link_cancel().
+ * One thread at a time uses a channel, apart from client_channel_wake() and
+ * client_channel_cancel().
  */
 #pragma once
 
@@ -23,7 +24,7 @@ typedef struct {
     uv_timer_t timer;
     uv_async_t wake;
     atomic_bool cancelled;
-    bool woken; /* client_link_wake() has been called; the user clears it */
+    bool woken; /* client_channel_wake() has been called; the user clears it */
     uint64_t random;
 
     rpc_client *connection; /* or NULL */
@@ -36,7 +37,7 @@ typedef struct {
     bool has_choice; /* there is more than one endpoint in all */
     size_t targets_left;
     size_t order[];
-} client_link;
+} client_channel;
 
 /* The attempts of one call. */
 typedef struct {
@@ -58,34 +59,35 @@ void client_retry_extend(client_retry *retry);
 uint64_t client_deadline(uint64_t timeout_ms);
 
 /* `settings` and `tls` must outlast it. */
-TOPO_MUST_USE client_link *client_link_new(const client_settings *settings, rpc_tls *tls,
-                                           topo_error *error);
+TOPO_MUST_USE client_channel *client_channel_new(const client_settings *settings, rpc_tls *tls,
+                                                 topo_error *error);
 
 /* It has no open call. In a forked child the parent's descriptors and memory are left alone. */
-void client_link_free(client_link *link);
+void client_channel_free(client_channel *channel);
 
 /* Catches up after a time unused. False if it was cancelled, or belongs to another process. */
-TOPO_MUST_USE bool client_link_resume(client_link *link);
+TOPO_MUST_USE bool client_channel_resume(client_channel *channel);
 
 /* Returns once `connection` is usable. Fails with CANCELLED; with UNAUTHENTICATED if TLS was
  * refused and no other daemon answers; or with UNAVAILABLE and the causes, when time is up. */
-TOPO_MUST_USE bool client_link_connect(client_link *link, client_retry *retry, topo_error *error);
+TOPO_MUST_USE bool client_channel_connect(client_channel *channel, client_retry *retry,
+                                          topo_error *error);
 
 /* Leaves the daemon, whose call has failed for `cause`, so that the next connect moves on. */
-void client_link_move_on(client_link *link, client_retry *retry, const char *cause);
+void client_channel_move_on(client_channel *channel, client_retry *retry, const char *cause);
 
 /* The host by which those who reach the same daemon can probably reach this machine. It may look a
- * name up, which blocks. False unless the link is connected. */
-TOPO_MUST_USE bool client_link_own_address(const client_link *link, rpc_address *out);
+ * name up, which blocks. False unless the channel is connected. */
+TOPO_MUST_USE bool client_channel_own_address(const client_channel *channel, rpc_address *out);
 
 /* Starts a call on `connection`, with the client's credentials added to `options`. */
-TOPO_MUST_USE rpc_request *client_link_start(client_link *link, rpc_request_options options,
-                                             topo_error *error);
+TOPO_MUST_USE rpc_request *client_channel_start(client_channel *channel,
+                                                rpc_request_options options, topo_error *error);
 
 /* Waits for something to happen, and runs its hooks. False once the deadline has passed or the
- * link is cancelled; what was ready has then been handled too. */
-bool client_link_turn(client_link *link, uint64_t deadline_ms);
+ * channel is cancelled; what was ready has then been handled too. */
+bool client_channel_poll(client_channel *channel, uint64_t deadline_ms);
 
 /* From any thread: end the turn in progress; and end every turn from now on. */
-void client_link_wake(client_link *link);
-void client_link_cancel(client_link *link);
+void client_channel_wake(client_channel *channel);
+void client_channel_cancel(client_channel *channel);

@@ -1,4 +1,4 @@
-#include "server/http/connection.h"
+#include "server/http/relay.h"
 
 #include <errno.h>
 #include <openssl/err.h>
@@ -23,7 +23,7 @@ typedef struct {
     int fd;
     SSL *ssl;   /* NULL for plain text */
     int awaits; /* the events for which a transfer was BLOCKED */
-} link_end;
+} relay_end;
 
 /* Bytes on their way in one direction. */
 typedef struct {
@@ -32,9 +32,9 @@ typedef struct {
     char bytes[LANE_SIZE];
 } lane;
 
-struct srv_link {
+struct srv_relay {
     topo_list in_set;
-    srv_links *set;
+    srv_relays *set;
     uint64_t id;
     rpc_endpoint peer;
     rpc_tls *tls;
@@ -42,17 +42,17 @@ struct srv_link {
     char **names;
     size_t name_count;
     int open_handles;
-    link_end client, server;
+    relay_end client, server;
     lane requests, replies;
 };
 
-static ssize_t blocked_on(link_end *end, int event) {
+static ssize_t blocked_on(relay_end *end, int event) {
     end->awaits |= event;
     return BLOCKED;
 }
 
 /* Of all the ways for TLS to end, only one is the refusal of a caller. */
-static void audit_if_refused(const link_end *end) {
+static void audit_if_refused(const relay_end *end) {
     long verdict = SSL_get_verify_result(end->ssl);
     int reason = ERR_GET_REASON(ERR_peek_error());
     if (reason != SSL_R_CERTIFICATE_VERIFY_FAILED &&
@@ -62,14 +62,14 @@ static void audit_if_refused(const link_end *end) {
     topo_error_set(&error, TOPO_UNAUTHENTICATED, "HTTPS: %s",
                    verdict == X509_V_OK ? "the client has no certificate"
                                         : X509_verify_cert_error_string(verdict));
-    const srv_link *link = end->poll.data;
+    const srv_relay *relay = end->poll.data;
     char peer[RPC_ADDRESS_SIZE];
     srv_audit(
-        &(srv_audit_event){.action = "connect", .peer = rpc_endpoint_format(&link->peer, peer)},
+        &(srv_audit_event){.action = "connect", .peer = rpc_endpoint_format(&relay->peer, peer)},
         &error);
 }
 
-static ssize_t transfer_tls(link_end *end, int event, char *bytes, int size) {
+static ssize_t transfer_tls(relay_end *end, int event, char *bytes, int size) {
     ERR_clear_error();
     int moved =
         event == UV_READABLE ? SSL_read(end->ssl, bytes, size) : SSL_write(end->ssl, bytes, size);
@@ -87,7 +87,7 @@ static ssize_t transfer_tls(link_end *end, int event, char *bytes, int size) {
 }
 
 /* Reads for UV_READABLE, and writes for UV_WRITABLE. */
-static ssize_t transfer(link_end *end, int event, char *bytes, size_t size) {
+static ssize_t transfer(relay_end *end, int event, char *bytes, size_t size) {
     if (end->ssl)
         return transfer_tls(end, event, bytes, (int)size);
     ssize_t moved = event == UV_READABLE ? recv(end->fd, bytes, size, 0)
@@ -98,7 +98,7 @@ static ssize_t transfer(link_end *end, int event, char *bytes, size_t size) {
 }
 
 /* The server's end is served by this same thread, so it soon blocks, however fast the client is. */
-static void carry(lane *through, link_end *from, link_end *to) {
+static void carry(lane *through, relay_end *from, relay_end *to) {
     while (!through->ended) {
         bool empty = through->start == through->end;
         ssize_t moved = empty ? transfer(from, UV_READABLE, through->bytes, LANE_SIZE)
@@ -116,54 +116,54 @@ static void carry(lane *through, link_end *from, link_end *to) {
     }
 }
 
-static void release(srv_link *link) {
-    if (--link->open_handles > 0)
+static void release(srv_relay *relay) {
+    if (--relay->open_handles > 0)
         return;
-    SSL_free(link->client.ssl);
-    rpc_tls_unref(link->tls);
-    free(link->names);
-    free(link);
+    SSL_free(relay->client.ssl);
+    rpc_tls_unref(relay->tls);
+    free(relay->names);
+    free(relay);
 }
 
 static void on_closed(uv_handle_t *handle) {
     release(handle->data);
 }
 
-static void close_end(link_end *end) {
+static void close_end(relay_end *end) {
     if (end->poll.data)
         uv_close((uv_handle_t *)&end->poll, on_closed);
     close(end->fd);
 }
 
-static void link_close(srv_link *link) {
-    topo_list_remove(&link->in_set);
-    link->set->count--;
-    if (link->client.ssl && SSL_is_init_finished(link->client.ssl))
-        SSL_shutdown(link->client.ssl);
-    close_end(&link->client);
-    close_end(&link->server);
-    release(link);
+static void relay_close(srv_relay *relay) {
+    topo_list_remove(&relay->in_set);
+    relay->set->count--;
+    if (relay->client.ssl && SSL_is_init_finished(relay->client.ssl))
+        SSL_shutdown(relay->client.ssl);
+    close_end(&relay->client);
+    close_end(&relay->server);
+    release(relay);
 }
 
-/* Looks at the client's first byte, if it has come. Returns false if the link cannot go on. */
-static bool decide(srv_link *link) {
+/* Looks at the client's first byte, if it has come. Returns false if the relay cannot go on. */
+static bool decide(srv_relay *relay) {
     unsigned char first;
-    ssize_t seen = recv(link->client.fd, &first, 1, MSG_PEEK);
+    ssize_t seen = recv(relay->client.fd, &first, 1, MSG_PEEK);
     if (seen <= 0)
         return seen < 0 && (errno == EAGAIN || errno == EINTR);
-    link->undecided = false;
+    relay->undecided = false;
     if (first != TLS_HANDSHAKE)
         return true;
-    link->client.ssl = link->tls ? rpc_tls_new_plain_session(link->tls) : NULL;
-    if (!link->client.ssl || !SSL_set_fd(link->client.ssl, link->client.fd))
+    relay->client.ssl = relay->tls ? rpc_tls_new_plain_session(relay->tls) : NULL;
+    if (!relay->client.ssl || !SSL_set_fd(relay->client.ssl, relay->client.fd))
         return false;
-    SSL_set_accept_state(link->client.ssl);
+    SSL_set_accept_state(relay->client.ssl);
     return true;
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events);
 
-static void await(link_end *end) {
+static void await(relay_end *end) {
     uv_poll_start(&end->poll, end->awaits, on_ready); /* with no events, this stops it */
     end->awaits = 0;
 }
@@ -171,98 +171,98 @@ static void await(link_end *end) {
 /* A socket's error shows again in the transfer that needs the socket, so `status` is not used. */
 static void on_ready(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
-    srv_link *link = poll->data;
-    if (link->undecided && !decide(link)) {
-        link_close(link);
+    srv_relay *relay = poll->data;
+    if (relay->undecided && !decide(relay)) {
+        relay_close(relay);
         return;
     }
-    if (link->undecided)
+    if (relay->undecided)
         return;
 
-    carry(&link->requests, &link->client, &link->server);
-    if (link->requests.ended)
-        shutdown(link->server.fd, SHUT_WR);
-    carry(&link->replies, &link->server, &link->client);
-    if (link->replies.ended) {
-        link_close(link);
+    carry(&relay->requests, &relay->client, &relay->server);
+    if (relay->requests.ended)
+        shutdown(relay->server.fd, SHUT_WR);
+    carry(&relay->replies, &relay->server, &relay->client);
+    if (relay->replies.ended) {
+        relay_close(relay);
         return;
     }
-    await(&link->client);
-    await(&link->server);
+    await(&relay->client);
+    await(&relay->server);
 }
 
-static bool watch_end(srv_link *link, link_end *end, uv_loop_t *loop) {
+static bool watch_end(srv_relay *relay, relay_end *end, uv_loop_t *loop) {
     if (uv_poll_init_socket(loop, &end->poll, end->fd) != 0)
         return false;
-    end->poll.data = link;
-    link->open_handles++;
+    end->poll.data = relay;
+    relay->open_handles++;
     return true;
 }
 
-static srv_link *first_link(srv_links *links) {
-    return TOPO_CONTAINER_OF(links->all.next, srv_link, in_set);
+static srv_relay *first_relay(srv_relays *relays) {
+    return TOPO_CONTAINER_OF(relays->all.next, srv_relay, in_set);
 }
 
-int srv_links_open(srv_links *links, uv_loop_t *loop, int client, const rpc_endpoint *peer,
-                   rpc_tls *tls, uint64_t *id) {
-    if (links->count == SRV_MAX_LINKS)
-        link_close(first_link(links));
+int srv_relays_open(srv_relays *relays, uv_loop_t *loop, int client, const rpc_endpoint *peer,
+                    rpc_tls *tls, uint64_t *id) {
+    if (relays->count == SRV_MAX_RELAYS)
+        relay_close(first_relay(relays));
 
     int pair[2];
-    srv_link *link = calloc(1, sizeof *link);
-    if (!link || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) != 0) {
-        free(link);
+    srv_relay *relay = calloc(1, sizeof *relay);
+    if (!relay || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) != 0) {
+        free(relay);
         close(client);
         return -1;
     }
-    link->set = links;
-    link->id = *id = ++links->last_id;
-    link->peer = *peer;
-    link->tls = rpc_tls_ref(tls);
-    link->undecided = true;
-    link->open_handles = 1; /* until link_close */
-    link->client.fd = client;
-    link->server.fd = pair[0];
-    topo_list_append(&links->all, &link->in_set);
-    links->count++;
+    relay->set = relays;
+    relay->id = *id = ++relays->last_id;
+    relay->peer = *peer;
+    relay->tls = rpc_tls_ref(tls);
+    relay->undecided = true;
+    relay->open_handles = 1; /* until relay_close */
+    relay->client.fd = client;
+    relay->server.fd = pair[0];
+    topo_list_append(&relays->all, &relay->in_set);
+    relays->count++;
 
-    if (!watch_end(link, &link->client, loop) || !watch_end(link, &link->server, loop)) {
-        link_close(link);
+    if (!watch_end(relay, &relay->client, loop) || !watch_end(relay, &relay->server, loop)) {
+        relay_close(relay);
         close(pair[1]);
         return -1;
     }
-    uv_poll_start(&link->client.poll, UV_READABLE, on_ready);
+    uv_poll_start(&relay->client.poll, UV_READABLE, on_ready);
     return pair[1];
 }
 
-srv_link *srv_links_use(srv_links *links, uint64_t id) {
-    TOPO_LIST_FOREACH (each, &links->all) {
-        srv_link *link = TOPO_CONTAINER_OF(each, srv_link, in_set);
-        if (link->id == id) {
+srv_relay *srv_relays_use(srv_relays *relays, uint64_t id) {
+    TOPO_LIST_FOREACH (each, &relays->all) {
+        srv_relay *relay = TOPO_CONTAINER_OF(each, srv_relay, in_set);
+        if (relay->id == id) {
             topo_list_remove(each);
-            topo_list_append(&links->all, each);
-            return link;
+            topo_list_append(&relays->all, each);
+            return relay;
         }
     }
     return NULL;
 }
 
-void srv_links_close(srv_links *links) {
-    TOPO_LIST_FOREACH (each, &links->all)
-        link_close(TOPO_CONTAINER_OF(each, srv_link, in_set));
+void srv_relays_close(srv_relays *relays) {
+    TOPO_LIST_FOREACH (each, &relays->all)
+        relay_close(TOPO_CONTAINER_OF(each, srv_relay, in_set));
 }
 
-const rpc_endpoint *srv_link_peer(const srv_link *link) {
-    return &link->peer;
+const rpc_endpoint *srv_relay_peer(const srv_relay *relay) {
+    return &relay->peer;
 }
 
-bool srv_link_is_encrypted(const srv_link *link) {
-    return link->client.ssl != NULL;
+bool srv_relay_is_encrypted(const srv_relay *relay) {
+    return relay->client.ssl != NULL;
 }
 
-void srv_link_show_certificate(srv_link *link, srv_credentials *shown) {
-    if (link->client.ssl && !link->names)
-        link->names = rpc_tls_peer_names(link->client.ssl, &link->name_count);
-    shown->certificate_names = (const char *const *)link->names;
-    shown->certificate_name_count = link->names ? link->name_count : 0;
+void srv_relay_show_certificate(srv_relay *relay, srv_credentials *shown) {
+    if (relay->client.ssl && !relay->names)
+        relay->names = rpc_tls_peer_names(relay->client.ssl, &relay->name_count);
+    shown->certificate_names = (const char *const *)relay->names;
+    shown->certificate_name_count = relay->names ? relay->name_count : 0;
 }
