@@ -15,6 +15,7 @@
 #define TOPO_MAX_NAME 1024u
 #define TOPO_MAX_JOB_NAME 253u
 #define TOPO_MAX_HOST_NAME 253u
+#define TOPO_MAX_PIPELINE_LAYOUT 8192u /* unrolled */
 #define TOPO_MAX_SPEC (3u << 20)
 #define TOPO_MAX_REPLY (4u << 20)
 #define TOPO_MAX_PAGE (1u << 20)

@@ -23,6 +23,7 @@ topology_lib = static_library(
     'page.c',
     'partition.c',
     'pieces.c',
+    'pipeline_layout.c',
     'plan.c',
     'query_ranks.c',
     'query_shards.c',

@@ -3,30 +3,65 @@
 #include <inttypes.h>
 
 #include "topology/numbers.h"
+#include "topology/pipeline_layout.h"
 
+/* With virtual stages, the stages take turns, each with that share of its count. */
 static void follow_listed_stages(topo_partition *layers, const Topod__V1__Model *model,
                                  topo_arena *arena, topo_report *report) {
     size_t count = model->n_layers_per_stage;
     uint32_t *starts = topo_report_allocated(report, TOPO_ARENA_NEW(arena, uint32_t, count + 1));
     if (!starts)
         return;
+    uint32_t turns = TOPO_MAX(model->virtual_stages, 1);
     uint64_t sum = 0;
+    size_t undivided = count;
     for (size_t stage = 0; stage < count; stage++) {
         sum += model->layers_per_stage[stage];
-        starts[stage + 1] = (uint32_t)sum;
+        starts[stage + 1] = (uint32_t)(sum / turns);
+        if (undivided == count && sum % turns)
+            undivided = stage;
     }
     layers->starts = starts;
+    layers->runs = (uint32_t)count;
     if (count != layers->holders)
         topo_report_add(report, "model: layers_per_stage lists %zu stages, but pp=%u", count,
                         layers->holders);
     if (sum != model->layers)
         topo_report_add(report, "model: layers_per_stage adds up to %" PRIu64 ", but layers is %u",
                         sum, model->layers);
-    if (model->virtual_stages > 1)
+    if (undivided < count)
         topo_report_add(report,
-                        "model: virtual_stages is %u, which needs equal chunks; leave out "
-                        "layers_per_stage",
-                        model->virtual_stages);
+                        "model: layers_per_stage gives stage %zu %u layers, which "
+                        "virtual_stages=%u does not divide; pipeline_layout can give each chunk "
+                        "its own count",
+                        undivided, model->layers_per_stage[undivided], turns);
+}
+
+static void follow_pipeline_layout(topo_partition *layers, const Topod__V1__Model *model,
+                                   topo_arena *arena, topo_report *report) {
+    topo_pipeline_layout layout;
+    if (model->n_layers_per_stage)
+        topo_report_add(report, "model: give either pipeline_layout or layers_per_stage");
+    if (!topo_pipeline_layout_parse(model->pipeline_layout, &layout, arena, report))
+        return;
+    layers->starts = layout.starts;
+    layers->runs = layout.chunks;
+    if (layout.starts[layout.chunks] != model->layers)
+        topo_report_add(report, "model: pipeline_layout has %u layers (t), but layers is %u",
+                        layout.starts[layout.chunks], model->layers);
+    if (layout.chunks % layers->holders)
+        topo_report_add(report, "model: pipeline_layout has %u chunks, which pp=%u does not divide",
+                        layout.chunks, layers->holders);
+    else if (model->virtual_stages && model->virtual_stages != layout.chunks / layers->holders)
+        topo_report_add(report,
+                        "model: pipeline_layout gives each of pp=%u stages %u chunks, but "
+                        "virtual_stages is %u; leave it out",
+                        layers->holders, layout.chunks / layers->holders, model->virtual_stages);
+    else if (layout.prediction_chunk < layout.chunks - layers->holders)
+        topo_report_add(report,
+                        "model: pipeline_layout must have its prediction layers (m) in one of the "
+                        "last pp=%u chunks",
+                        layers->holders);
 }
 
 static void interleave(topo_partition *layers, uint32_t virtual_stages, topo_report *report) {
@@ -41,10 +76,12 @@ static void interleave(topo_partition *layers, uint32_t virtual_stages, topo_rep
 topo_partition topo_partition_layers(const Topod__V1__Model *model, const topo_layout *layout,
                                      topo_arena *arena, topo_report *report) {
     uint32_t count = model->layers, stages = layout->kinds[TOPO_KIND_PIPELINE].size;
-    topo_partition layers = {.count = count, .holders = stages};
+    topo_partition layers = {.count = count, .holders = stages, .runs = stages};
     if (count > TOPO_MAX_LAYERS)
         topo_report_add(report, "model: %u layers are past the limit of %u", count,
                         TOPO_MAX_LAYERS);
+    else if (*model->pipeline_layout)
+        follow_pipeline_layout(&layers, model, arena, report);
     else if (model->n_layers_per_stage)
         follow_listed_stages(&layers, model, arena, report);
     else if (model->virtual_stages > 1)
@@ -66,7 +103,8 @@ topo_partition topo_partition_layers(const Topod__V1__Model *model, const topo_l
 
 topo_partition topo_partition_experts(const Topod__V1__Model *model, const topo_layout *layout,
                                       topo_report *report) {
-    topo_partition experts = {model->experts, layout->kinds[TOPO_KIND_EXPERT].size};
+    uint32_t holders = layout->kinds[TOPO_KIND_EXPERT].size;
+    topo_partition experts = {.count = model->experts, .holders = holders, .runs = holders};
     if (experts.count > TOPO_MAX_EXPERTS)
         topo_report_add(report, "model: %u experts are past the limit of %u", experts.count,
                         TOPO_MAX_EXPERTS);
@@ -87,28 +125,69 @@ topo_partition topo_partition_experts(const Topod__V1__Model *model, const topo_
     return experts;
 }
 
-/* Where the run of `holder` starts, which may be one past the last. */
-static uint32_t run_start(const topo_partition *p, uint32_t holder) {
+/* Where a run starts within its round. `run` may be one past the last. */
+static uint32_t run_start(const topo_partition *p, uint32_t run) {
     if (p->starts)
-        return p->starts[holder];
-    uint32_t longer = holder > p->first_long ? holder - p->first_long : 0;
-    return holder * (p->count / p->holders) + TOPO_MIN(longer, p->count % p->holders);
+        return p->starts[run];
+    uint32_t longer = run > p->first_long ? run - p->first_long : 0;
+    return run * (p->count / p->holders) + TOPO_MIN(longer, p->count % p->holders);
+}
+
+static uint32_t round_length(const topo_partition *p) {
+    return p->starts ? p->starts[p->runs] : p->count;
+}
+
+/* The run that `item` lies in, in whichever round. */
+static uint32_t run_of(const topo_partition *p, uint32_t item) {
+    uint32_t low = 0, high = p->runs - 1;
+    item %= round_length(p);
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (run_start(p, middle + 1) <= item)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+uint32_t topo_partition_turns(const topo_partition *partition) {
+    if (!partition->count)
+        return 1;
+    if (partition->chunk)
+        return (partition->count / partition->chunk - 1) / partition->holders + 1;
+    return partition->count / round_length(partition) * (partition->runs / partition->holders);
 }
 
 uint32_t topo_partition_size(const topo_partition *partition, uint32_t holder) {
-    if (!partition->chunk)
-        return run_start(partition, holder + 1) - run_start(partition, holder);
-    uint32_t chunks = partition->count / partition->chunk;
-    return (chunks / partition->holders + (holder < chunks % partition->holders)) *
-           partition->chunk;
+    if (partition->chunk) {
+        uint32_t chunks = partition->count / partition->chunk;
+        return (chunks / partition->holders + (holder < chunks % partition->holders)) *
+               partition->chunk;
+    }
+    uint32_t size = 0;
+    for (uint32_t run = holder; run < partition->runs; run += partition->holders)
+        size += run_start(partition, run + 1) - run_start(partition, run);
+    return size ? size * (partition->count / round_length(partition)) : 0;
+}
+
+static uint32_t next_in_runs(const topo_partition *p, uint32_t holder, uint32_t from) {
+    uint32_t length = round_length(p), round = from - from % length;
+    for (int tried = 0; tried < 2 && round < p->count; tried++, round += length) {
+        for (uint32_t run = holder; run < p->runs; run += p->holders) {
+            uint32_t start = round + run_start(p, run), item = TOPO_MAX(from, start);
+            if (item < round + run_start(p, run + 1))
+                return item;
+        }
+    }
+    return p->count;
 }
 
 uint32_t topo_partition_next(const topo_partition *partition, uint32_t holder, uint32_t from) {
-    if (!partition->chunk) {
-        uint32_t start = run_start(partition, holder);
-        uint32_t item = TOPO_MAX(from, start);
-        return item < run_start(partition, holder + 1) ? item : partition->count;
-    }
+    if (from >= partition->count)
+        return partition->count;
+    if (!partition->chunk)
+        return next_in_runs(partition, holder, from);
     uint32_t chunk = from / partition->chunk;
     uint32_t ahead =
         (holder + partition->holders - chunk % partition->holders) % partition->holders;
@@ -117,30 +196,22 @@ uint32_t topo_partition_next(const topo_partition *partition, uint32_t holder, u
 }
 
 void topo_partition_list(const topo_partition *partition, uint32_t holder, uint32_t *items) {
-    uint32_t size = topo_partition_size(partition, holder);
-    uint32_t run = partition->chunk ? partition->chunk : size;
-    uint32_t start = topo_partition_next(partition, holder, 0);
-    for (uint32_t done = 0; done < size; done += run, start += run * partition->holders)
-        for (uint32_t i = 0; i < run; i++)
-            items[done + i] = start + i;
+    uint32_t item = 0;
+    while ((item = topo_partition_next(partition, holder, item)) < partition->count)
+        for (uint32_t end = topo_partition_run_end(partition, item); item < end; item++)
+            *items++ = item;
 }
 
 uint32_t topo_partition_holder(const topo_partition *partition, uint32_t item) {
-    if (partition->chunk)
-        return item / partition->chunk % partition->holders;
-    uint32_t low = 0, high = partition->holders - 1;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (run_start(partition, middle + 1) <= item)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return (partition->chunk ? item / partition->chunk : run_of(partition, item)) %
+           partition->holders;
 }
 
 uint32_t topo_partition_run_end(const topo_partition *partition, uint32_t item) {
-    if (partition->chunk && partition->holders > 1)
+    if (partition->holders == 1)
+        return partition->count;
+    if (partition->chunk)
         return (item / partition->chunk + 1) * partition->chunk;
-    return run_start(partition, topo_partition_holder(partition, item) + 1);
+    return item - item % round_length(partition) +
+           run_start(partition, run_of(partition, item) + 1);
 }

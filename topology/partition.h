@@ -3,6 +3,10 @@
  * Both deal `count` items to `holders`, in runs or in turn:
  *
  *   7 items, 3 holders      in runs   0 0 0 1 1 2 2      in turn, chunks of 1   0 1 2 0 1 2 0
+ *
+ * Runs of listed lengths are dealt in turn too, and the list repeats in rounds until all are dealt:
+ *
+ *   10 items, 3 holders     runs of 1, 2, 2   0 1 1 2 2 0 1 1 2 2
  */
 #pragma once
 
@@ -17,7 +21,8 @@ typedef struct {
     uint32_t count;
     uint32_t holders;
     uint32_t chunk;         /* not 0: chunks of this many are dealt in turn */
-    const uint32_t *starts; /* not NULL: where each run starts, and then `count` */
+    uint32_t runs;          /* in a round: a multiple of `holders` */
+    const uint32_t *starts; /* not NULL: where each run starts, and then the length of a round */
     uint32_t first_long;    /* otherwise the count % holders runs from this one on have one more */
 } topo_partition;
 
@@ -28,6 +33,9 @@ topo_partition topo_partition_layers(const Topod__V1__Model *model, const topo_l
 /* Deals a model's experts to the ep indexes. */
 topo_partition topo_partition_experts(const Topod__V1__Model *model, const topo_layout *layout,
                                       topo_report *report);
+
+/* How many runs or chunks the first holder is dealt, empty ones included: the virtual stages. */
+uint32_t topo_partition_turns(const topo_partition *partition);
 
 /* How many items `holder` has. */
 uint32_t topo_partition_size(const topo_partition *partition, uint32_t holder);

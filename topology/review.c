@@ -99,6 +99,32 @@ static bool review_megatron(topo_job *job) {
                 edp);
 }
 
+static bool review_vllm(topo_job *job) {
+    uint32_t pcp = job->layout.kinds[TOPO_KIND_CONTEXT].size;
+    uint32_t dp = job->layout.kinds[TOPO_KIND_DATA].size;
+    return job->layout.style != TOPO_LAYOUT_VLLM || pcp == 1 || dp == 1 ||
+           warn(job,
+                "vLLM may refuse pcp=%u with dp=%u: since July 2026 it does not combine "
+                "prefill-context and data parallelism on GPUs",
+                pcp, dp);
+}
+
+static bool review_virtual_stages(topo_job *job) {
+    const topo_partition *layers = &job->model.layers;
+    uint32_t turns = topo_partition_turns(layers);
+    if (turns > 1 && job->layout.style == TOPO_LAYOUT_MEGATRON && layers->holders == 1)
+        return warn(job,
+                    "virtual_stages is %u with pp=1, but Megatron interleaves only with pp "
+                    "above 1",
+                    turns);
+    if (turns > 1 && job->layout.style == TOPO_LAYOUT_VLLM && layers->holders > 1)
+        return warn(job,
+                    "virtual_stages is %u, but vLLM does not interleave: it gives "
+                    "each stage one run of layers",
+                    turns);
+    return true;
+}
+
 static bool review_model(topo_job *job) {
     const topo_partition *experts = &job->model.experts;
     bool good = !experts->count || experts->count >= experts->holders ||
@@ -119,5 +145,6 @@ static bool review_model(topo_job *job) {
 bool topo_job_review(topo_job *job) {
     job->warnings = TOPO_ARENA_NEW(&job->arena, char *, TOPO_MAX_WARNINGS);
     return job->warnings && review_replicas(job) && review_tensor_groups(job) &&
-           review_megatron(job) && review_model(job);
+           review_megatron(job) && review_vllm(job) && review_virtual_stages(job) &&
+           review_model(job);
 }

@@ -251,6 +251,7 @@ typedef struct {
     topod_expert_placement expert_placement;
     const topod_tensor_spec *const *tensors;
     size_t tensor_count;
+    const char *pipeline_layout;
 } topod_model;
 
 typedef struct {

@@ -120,7 +120,7 @@ REFUSED = {
     "stage count": (model(pp=2, layers_per_stage=[4]), "lists 1 stages"),
     "stage sum": (model(pp=2, layers_per_stage=[2**32 - 1, 5]), "adds up to 4294967300"),
     "chunks": (model(pp=2, virtual_stages=3), "equal chunks"),
-    "listed chunks": (model(pp=2, virtual_stages=2, layers_per_stage=[2, 2]), "virtual_stages"),
+    "listed chunks": (model(pp=2, virtual_stages=2, layers_per_stage=[3, 1]), "virtual_stages"),
     "megatron layers": (job_spec(pp=2, megatron={}, model={"layers": 3}), "pp=2", "3 layers"),
     "placement": (model(expert_placement=7), "expert_placement 7"),
     "no name": (model(tensor(name="")), "tensors[0]: it has no name"),

@@ -5,6 +5,7 @@ cli_spec_lib = static_library(
   'layout_flags.c',
   'search.c',
   'spec.c',
+  'stage_flags.c',
   dependencies: cli_spec_deps,
 )
 cli_spec_dep = declare_dependency(link_with: cli_spec_lib, dependencies: cli_spec_deps)

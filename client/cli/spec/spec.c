@@ -5,6 +5,7 @@
 #include "client/cli/codec/decode.h"
 #include "client/cli/formats/hostfiles/hostfile.h"
 #include "client/cli/spec/layout_flags.h"
+#include "client/cli/spec/stage_flags.h"
 
 const cli_option cli_spec_options[] = {
     {"tp", CLI_COUNT, "N", "Tensor-parallel size",
@@ -25,6 +26,13 @@ const cli_option cli_spec_options[] = {
      .aliases = "expert-tensor-parallel-size"},
     {"order", CLI_TEXT, "S", "Megatron: the axes, fastest first (default tp-cp-ep-dp-pp)"},
     {"mesh", CLI_TEXT, "A=N,...", "A mesh of named axes as the layout, slowest first: dp=2,tp=4"},
+    {"layers-per-stage", CLI_TEXT, "N,...", "How many layers each pipeline stage has"},
+    {"virtual-stages", CLI_COUNT, "N", "Interleave: each stage takes its layers in N turns",
+     .aliases = "num-virtual-stages-per-pipeline-rank virtual-pipeline-model-parallel-size vpp"},
+    {"decoder-first-pipeline-num-layers", CLI_COUNT, "N", "The layers of the first stage"},
+    {"decoder-last-pipeline-num-layers", CLI_COUNT, "N", "The layers of the last stage"},
+    {"pipeline-model-parallel-layout", CLI_TEXT, "S", "Megatron: what each chunk has: 'Et*3|t*4L'",
+     .aliases = "pipeline-layout"},
     {"hosts", CLI_TEXT, "LIST", "The hosts in rank order, as a Slurm host list: 'gpu[01-08]'"},
     {"devices-per-host", CLI_COUNT, "N", "How many devices each host has"},
     {"hostfile", CLI_PATH, "FILE", "The hosts, from an MPI, DeepSpeed or PBS host file"},
@@ -110,12 +118,12 @@ static bool apply_flags(cli_context *cli, Topod__V1__JobSpec *spec, bool sparing
                         cli_warnings *warnings) {
     Topod__V1__JobSpec__LayoutCase before = cli_layout_of(spec);
     if (!cli_apply_layout_flags(cli, spec, sparing, warnings) ||
-        !apply_host_flags(cli, spec, warnings))
+        !cli_apply_stage_flags(cli, spec) || !apply_host_flags(cli, spec, warnings))
         return false;
     bool keeps_model = spec->model && !cli_given(cli, "model") && !cli_given(cli, "onnx");
     if (keeps_model && cli_layout_of(spec) != before && !cli_model_suits_layout(cli, spec))
         return false;
-    return cli_import(cli, spec, warnings);
+    return cli_import(cli, spec, warnings) && cli_finish_stages(cli, spec);
 }
 
 Topod__V1__JobSpec *cli_spec_build(cli_context *cli, cli_warnings *warnings) {

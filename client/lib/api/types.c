@@ -95,10 +95,10 @@ const api_type api_tensor_spec = {
 #undef T
 
 #define T topod_model
-static const api_type api_model = {TYPE(&topod__v1__model__descriptor, VALUE(layers),
-                                        VALUE(virtual_stages), ARRAY(layers_per_stage, stage_count),
-                                        VALUE(experts), VALUE(expert_placement),
-                                        STRUCTS(tensors, tensor_count, tensor_spec))};
+static const api_type api_model = {
+    TYPE(&topod__v1__model__descriptor, VALUE(layers), VALUE(virtual_stages),
+         ARRAY(layers_per_stage, stage_count), VALUE(experts), VALUE(expert_placement),
+         STRUCTS(tensors, tensor_count, tensor_spec), VALUE(pipeline_layout))};
 #undef T
 
 #define T topod_job_spec
