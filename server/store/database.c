@@ -17,6 +17,12 @@
 /* How long to wait for an outside reader, such as an operator's sqlite3. */
 #define BUSY_MS 5000
 
+/* SQLite keeps these texts in the file, which is how its tables are checked. */
+#define CREATE_RECORDS                                                                             \
+    "CREATE TABLE records (key TEXT PRIMARY KEY, version INTEGER NOT NULL,"                        \
+    " checksum INTEGER NOT NULL, value BLOB NOT NULL)"
+#define CREATE_STATE "CREATE TABLE state (version INTEGER NOT NULL, seal INTEGER NOT NULL)"
+
 /* ---- Errors ---- */
 
 static bool fail_damaged(const store_database *db, const char *how, topo_error *error) {
@@ -32,9 +38,13 @@ static bool fail_sql(const store_database *db, topo_error *error) {
     switch (code & 0xFF) {
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-    case SQLITE_CONSTRAINT:
-    case SQLITE_ERROR: /* the statements are right, so the schema is not */
         return fail_damaged(db, sqlite3_errmsg(db->sql), error);
+    case SQLITE_CONSTRAINT:
+    case SQLITE_ERROR:
+        return topo_fail(error, TOPO_INTERNAL,
+                         "SQLite %s refuses a statement of topod's on %s: %s; keep the file as it "
+                         "is, and report this",
+                         sqlite3_libversion(), db->path, sqlite3_errmsg(db->sql));
     case SQLITE_FULL:
         cause = ENOSPC;
         break;
@@ -100,7 +110,7 @@ static bool disconnect(store_database *db) {
 }
 
 static bool check_format(store_database *db, topo_error *error) {
-    uint64_t id, format;
+    uint64_t id, format, tables;
     if (!read_numbers(db, "PRAGMA application_id", &id, 1, error) ||
         !read_numbers(db, "PRAGMA user_version", &format, 1, error))
         return false;
@@ -111,7 +121,11 @@ static bool check_format(store_database *db, topo_error *error) {
                          "%s has format version %" PRIu64 ", which is newer than the %d that this "
                          "topod knows; run a newer topod",
                          db->path, format, FORMAT);
-    return true;
+    return read_numbers(db,
+                        "SELECT count(*) FROM sqlite_master WHERE sql IN ('" CREATE_RECORDS
+                        "', '" CREATE_STATE "')",
+                        &tables, 1, error) &&
+           (tables == 2 || fail_damaged(db, "a table is missing or altered", error));
 }
 
 static bool connect_once(store_database *db, topo_error *error) {
@@ -175,10 +189,8 @@ static bool write_image(const char *path, const void *image, size_t size, topo_e
 static bool create(store_database *db, topo_error *error) {
     char schema[512];
     snprintf(schema, sizeof schema,
-             "PRAGMA application_id = %d; PRAGMA user_version = %d;"
-             "CREATE TABLE records (key TEXT PRIMARY KEY, version INTEGER NOT NULL,"
-             " checksum INTEGER NOT NULL, value BLOB NOT NULL);"
-             "CREATE TABLE state (version INTEGER NOT NULL, seal INTEGER NOT NULL);"
+             "PRAGMA application_id = %d; PRAGMA user_version = %d;" CREATE_RECORDS ";" CREATE_STATE
+             ";"
              "INSERT INTO state VALUES (0, %" PRId64 ")",
              APPLICATION_ID, FORMAT, (int64_t)seal_of((file_state){0}));
     sqlite3_int64 size = 0;
@@ -237,7 +249,7 @@ void store_database_close(store_database *db) {
 /* Checksums cover what is read. This covers the free pages, which later writes rely on. */
 static bool check_pages(store_database *db, topo_error *error) {
     uint64_t sound;
-    return read_numbers(db, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)", &sound, 1,
+    return read_numbers(db, "SELECT quick_check = 'ok' FROM pragma_quick_check LIMIT 1", &sound, 1,
                         error) &&
            (sound || fail_damaged(db, "its pages fail SQLite's integrity check", error));
 }

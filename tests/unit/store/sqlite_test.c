@@ -103,6 +103,7 @@ TEST(a_change_behind_its_back_is_damage) {
         "UPDATE state SET version = 0",
         "DELETE FROM state",
         "DROP TABLE records",
+        "ALTER TABLE state RENAME COLUMN seal TO sum",
         "PRAGMA application_id = 7",
     };
     make_store();
@@ -113,6 +114,25 @@ TEST(a_change_behind_its_back_is_damage) {
         assert_will_not_open("is damaged");
     }
     topo_buf_fini(&image);
+}
+
+/* Makes SQLite find fault with a sound statement, as another version of it might. */
+static int forbid_expressions(sqlite3 *db) {
+    sqlite3_limit(db, SQLITE_LIMIT_EXPR_DEPTH, 1);
+    return SQLITE_OK;
+}
+
+TEST(an_sql_error_is_not_damage) {
+    make_store();
+    topo_error error;
+    sqlite3_auto_extension((void (*)(void))forbid_expressions);
+    assert_false(test_try_open(&one, &error));
+    sqlite3_reset_auto_extension();
+    assert_contains(error.message, "refuses a statement");
+    assert_null(strstr(error.message, "damage"));
+    test_open(&one);
+    assert_string_equal(test_value(&one, "a"), "first value");
+    test_close(&one);
 }
 
 TEST(a_file_that_is_cut_short_or_missing_is_never_taken_for_a_new_one) {
@@ -242,6 +262,7 @@ int main(void) {
         STORE_TEST(ephemeral_keys_never_touch_the_disk),
         STORE_TEST(a_newer_format_is_refused_and_left_as_it_is),
         STORE_TEST(a_change_behind_its_back_is_damage),
+        STORE_TEST(an_sql_error_is_not_damage),
         STORE_TEST(a_file_that_is_cut_short_or_missing_is_never_taken_for_a_new_one),
         STORE_TEST(a_flipped_bit_is_refused_or_harmless),
         STORE_TEST(a_file_that_cannot_grow_is_full_until_it_can),
