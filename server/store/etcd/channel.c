@@ -225,6 +225,16 @@ bool store_call_txn(store_call *call, store_channel *channel, store_etcd_txn *tx
     return started;
 }
 
+bool store_call_get(store_call *call, store_channel *channel, store_builder *builder,
+                    store_bytes key, uint64_t timeout_ms, store_call_fn done) {
+    Etcdserverpb__RangeRequest request = ETCDSERVERPB__RANGE_REQUEST__INIT;
+    request.key = key;
+    bool started = !builder->arena.failed &&
+                   store_call_start(call, channel, STORE_RANGE, &request.base, timeout_ms, done);
+    topo_arena_fini(&builder->arena);
+    return started;
+}
+
 void store_call_cancel(store_call *call) {
     if (call->request && !call->cancelled)
         rpc_request_cancel(call->request);

@@ -100,6 +100,11 @@ bool store_call_start(store_call *call, store_channel *channel, store_method met
 bool store_call_txn(store_call *call, store_channel *channel, store_etcd_txn *txn,
                     uint64_t timeout_ms, store_call_fn done);
 
+/* The same for a read of one key, whose builder it frees. No read is made with a transaction: over
+ * its quota, etcd refuses even those before 3.4.20, and from 3.5.0 to 3.5.6. */
+bool store_call_get(store_call *call, store_channel *channel, store_builder *builder,
+                    store_bytes key, uint64_t timeout_ms, store_call_fn done);
+
 /* A `done` for a call whose result changes nothing. */
 void store_call_ignore(store_call *call, const store_call_result *result);
 

@@ -55,24 +55,62 @@ static void abandon_round(store_etcd *store) {
     store->prober.due = true;
 }
 
+/* The reply to a round's read; NULL if that has failed, and the round with it. */
+static const Etcdserverpb__RangeResponse *take_reply(store_etcd *store,
+                                                     const store_call_result *result) {
+    const Etcdserverpb__RangeResponse *reply = result->reply;
+    if (reply && reply->header)
+        return reply;
+    bool compacted = result->code == TOPO_OUT_OF_RANGE;
+    if (store->channel.client && !store_call_broke(result) && !compacted)
+        store_channel_drop(&store->channel, reply ? "a malformed reply" : result->message);
+    abandon_round(store);
+    return NULL;
+}
+
+static void catch_up(store_etcd *store) {
+    store->prober.catching_up = true;
+    store->prober.answered_at = store->now;
+}
+
+static void on_count(store_call *call, const store_call_result *result) {
+    store_etcd *store = TOPO_CONTAINER_OF(call, store_etcd, prober.read);
+    const Etcdserverpb__RangeResponse *records = take_reply(store, result);
+    if (records) {
+        store->prober.record_count = records->count;
+        catch_up(store);
+    }
+}
+
+static bool count_records(store_etcd *store, int64_t revision) {
+    store_builder builder = {.root = store->mirror.root};
+    Etcdserverpb__RangeRequest request = ETCDSERVERPB__RANGE_REQUEST__INIT;
+    request.key = store_key_of_record(&builder, "");
+    request.range_end = store_key_past(&builder, request.key);
+    request.revision = revision;
+    request.count_only = true;
+    bool started = store->channel.client && !builder.arena.failed &&
+                   store_call_start(&store->prober.read, &store->channel, STORE_RANGE,
+                                    &request.base, STORE_PROBE_TICKS * store->tick_ms, on_count);
+    topo_arena_fini(&builder.arena);
+    return started;
+}
+
 static void on_clock(store_call *call, const store_call_result *result) {
     store_etcd *store = TOPO_CONTAINER_OF(call, store_etcd, prober.read);
     store_prober *prober = &store->prober;
-    const Etcdserverpb__TxnResponse *reply = result->reply;
-    const Etcdserverpb__RangeResponse *clock = reply ? store_etcd_txn_range(reply, 0) : NULL;
-    if (!clock) {
-        if (store->channel.client && !store_call_broke(result))
-            store_channel_drop(&store->channel, reply ? "a malformed reply" : result->message);
-        abandon_round(store);
+    const Etcdserverpb__RangeResponse *clock = take_reply(store, result);
+    if (!clock)
         return;
-    }
-    const Etcdserverpb__RangeResponse *records = store_etcd_txn_range(reply, 1);
-    prober->record_count = records ? records->count : 0;
     prober->clock = clock->n_kvs ? clock->kvs[0]->mod_revision : 0;
-    prober->catching_up = true;
-    prober->answered_at = store->now;
-    if (prober->clock < prober->clock_before)
+    if (prober->clock < prober->clock_before) {
         store_follower_restart(store, "it has gone back in time");
+        abandon_round(store);
+    } else if (!prober->thorough) {
+        catch_up(store);
+    } else if (!count_records(store, clock->header->revision)) {
+        abandon_round(store);
+    }
 }
 
 static void begin_round(store_etcd *store) {
@@ -80,16 +118,12 @@ static void begin_round(store_etcd *store) {
     prober->thorough = prober->due;
     prober->due = false;
     prober->clock_before = store->mirror.clock;
-
-    store_etcd_txn txn;
-    store_etcd_txn_init(&txn, store->mirror.root);
-    store_etcd_txn_get(&txn, store_key_of_clock(&txn.builder));
-    if (prober->thorough) {
-        store_etcd_txn_count(&txn, store_key_of_record(&txn.builder, ""));
+    if (prober->thorough)
         store_mirror_mark(&store->mirror);
-    }
-    store_call_txn(&prober->read, &store->channel, &txn, STORE_PROBE_TICKS * store->tick_ms,
-                   on_clock);
+
+    store_builder builder = {.root = store->mirror.root};
+    store_call_get(&prober->read, &store->channel, &builder, store_key_of_clock(&builder),
+                   STORE_PROBE_TICKS * store->tick_ms, on_clock);
 }
 
 void store_prober_advance(store_etcd *store) {

@@ -63,24 +63,13 @@ void store_etcd_txn_delete(store_etcd_txn *txn, store_bytes key, bool as_prefix)
     add(txn, &op);
 }
 
-static void add_range(store_etcd_txn *txn, store_bytes key, bool count_prefix) {
+void store_etcd_txn_get(store_etcd_txn *txn, store_bytes key) {
     Etcdserverpb__RangeRequest range = ETCDSERVERPB__RANGE_REQUEST__INIT;
     range.key = key;
-    range.count_only = count_prefix;
-    if (count_prefix)
-        range.range_end = store_key_past(&txn->builder, key);
     Etcdserverpb__RequestOp op = ETCDSERVERPB__REQUEST_OP__INIT;
     op.request_case = ETCDSERVERPB__REQUEST_OP__REQUEST_REQUEST_RANGE;
     op.request_range = keep(txn, &range.base);
     add(txn, &op);
-}
-
-void store_etcd_txn_get(store_etcd_txn *txn, store_bytes key) {
-    add_range(txn, key, false);
-}
-
-void store_etcd_txn_count(store_etcd_txn *txn, store_bytes prefix) {
-    add_range(txn, prefix, true);
 }
 
 const Etcdserverpb__RangeResponse *store_etcd_txn_range(const Etcdserverpb__TxnResponse *reply,

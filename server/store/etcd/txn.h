@@ -23,8 +23,7 @@ void store_etcd_txn_require(store_etcd_txn *txn, store_bytes key, int64_t revisi
 void store_etcd_txn_put(store_etcd_txn *txn, store_bytes key, store_bytes value, uint64_t lease);
 void store_etcd_txn_delete(store_etcd_txn *txn, store_bytes key, bool as_prefix);
 void store_etcd_txn_get(store_etcd_txn *txn, store_bytes key);
-void store_etcd_txn_count(store_etcd_txn *txn, store_bytes prefix);
 
-/* The reply to the get or count at `position` among the operations that ran; NULL for none. */
+/* The reply to the get at `position` among the operations that ran; NULL for none. */
 const Etcdserverpb__RangeResponse *store_etcd_txn_range(const Etcdserverpb__TxnResponse *reply,
                                                         size_t position);

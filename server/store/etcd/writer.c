@@ -174,9 +174,8 @@ static void pass_attempt(store_etcd *store, int64_t revision, bool committed) {
         store_etcd_report(store, NULL);
 }
 
-/* For a transaction whose compares failed. Returns whether the session is as it was. */
-static bool take_session(store_etcd *store, const Etcdserverpb__TxnResponse *reply) {
-    const Etcdserverpb__RangeResponse *found = store_etcd_txn_range(reply, 0);
+/* Takes the session key as it was read. Returns whether it is as it was. */
+static bool take_session(store_etcd *store, const Etcdserverpb__RangeResponse *found) {
     store_session session;
     if (found->n_kvs == 0 || !store_session_parse(found->kvs[0]->value, &session, NULL)) {
         lose_lease(store);
@@ -195,7 +194,7 @@ static void on_fenced(store_call *call, const store_call_result *result) {
     if (reply && reply->succeeded)
         pass_attempt(store, reply->header->revision, false);
     else if (reply)
-        take_session(store, reply);
+        take_session(store, store_etcd_txn_range(reply, 0));
     else if (result->code == TOPO_NOT_FOUND && store->writer.session == 0)
         lose_lease(store);
     else if (result->end == STORE_CALL_FULL && store->writer.in_doubt)
@@ -215,10 +214,9 @@ static void fence(store_etcd *store) {
 
 static void on_checked(store_call *call, const store_call_result *result) {
     store_etcd *store = store_of(call);
-    const Etcdserverpb__TxnResponse *reply = reply_of(result);
-    if (!reply) {
+    if (!result->reply) {
         take_failure(store, result);
-    } else if (reply->succeeded || take_session(store, reply)) {
+    } else if (take_session(store, result->reply)) {
         store->writer.in_doubt = false;
         if (store->writer.is_current)
             finish_full(store);
@@ -227,10 +225,10 @@ static void on_checked(store_call *call, const store_call_result *result) {
 
 /* A transaction that met the quota needs no fence, only a look at whether it happened. */
 static void check(store_etcd *store) {
-    store_etcd_txn txn;
-    begin_txn(store, &txn);
-    otherwise_get_session(&store->writer, &txn);
-    send_txn(store, &txn, on_checked);
+    store_builder builder = {.root = store->mirror.root};
+    store_call_get(&store->writer.call, &store->channel, &builder,
+                   store_key_of_session(&builder, store->writer.lease),
+                   STORE_WRITE_TICKS * store->tick_ms, on_checked);
 }
 
 /* ---- Attempts ---- */
@@ -257,7 +255,7 @@ static void on_uploaded(store_call *call, const store_call_result *result) {
     }
     store->writer.is_current = false;
     if (reply)
-        take_session(store, reply);
+        take_session(store, store_etcd_txn_range(reply, 0));
     else
         take_failure(store, result);
 }
@@ -286,7 +284,7 @@ static void on_committed(store_call *call, const store_call_result *result) {
         pass_attempt(store, reply->header->revision, true);
     } else if (reply) {
         writer->in_doubt = false;
-        if (take_session(store, reply))
+        if (take_session(store, store_etcd_txn_range(reply, 0)))
             decide(writer, STORE_CONFLICT, reply->header->revision);
     } else if (result->end == STORE_CALL_UNSENT || result->end == STORE_CALL_REFUSED) {
         writer->in_doubt = false;
