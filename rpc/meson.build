@@ -1,9 +1,12 @@
 rpc_dependencies = [base_dep, protobuf_c_dep, nghttp2_dep, openssl_dep, uv_dep]
 
-# Distributions backport the rapid-reset guard, so nghttp2's version does not tell.
+# Distributions backport these guards, so nghttp2's version does not tell.
 rpc_args = []
 if cc.has_function('nghttp2_option_set_stream_reset_rate_limit', dependencies: nghttp2_dep)
   rpc_args += '-DHAVE_NGHTTP2_RESET_RATE_LIMIT'
+endif
+if cc.has_function('nghttp2_option_set_glitch_rate_limit', dependencies: nghttp2_dep)
+  rpc_args += '-DHAVE_NGHTTP2_GLITCH_RATE_LIMIT'
 endif
 
 rpc_lib = static_library(

@@ -5,6 +5,8 @@
 #include "rpc/stream.h"
 
 #define SLICE_NS 1000000
+#define GLITCH_BURST 1000000
+#define GLITCHES_A_SECOND 100000
 #define CONNECTION_WINDOW (16 << 20)
 
 /* A timer that fires later than this shows that the loop, or the whole machine, stood still. */
@@ -45,6 +47,12 @@ nghttp2_option *rpc_session_option_new(void) {
         return NULL;
     nghttp2_option_set_no_closed_streams(option, 1);
     nghttp2_option_set_no_auto_window_update(option, 1);
+#ifdef HAVE_NGHTTP2_GLITCH_RATE_LIMIT
+    /* Frames that cross the end of their call count as glitches, and one connection may end
+     * thousands of calls at once. Ignoring one costs less than a call, so this is about the rate at
+     * which a connection may make those. */
+    nghttp2_option_set_glitch_rate_limit(option, GLITCH_BURST, GLITCHES_A_SECOND);
+#endif
     return option;
 }
 

@@ -191,6 +191,14 @@ def test_a_malformed_stream_is_reset_alone(raw):
     assert_serves(raw)
 
 
+def test_a_connection_outlasts_many_frames_that_mean_nothing(raw):
+    """A recent nghttp2 hangs up after some thousands, unless it is told otherwise."""
+    unknown_kind = 0xFA
+    raw.send(frame(unknown_kind, 0, 0) * 20000)
+    raw.round_trip()
+    assert not raw.goaways
+
+
 def test_another_protocol_is_hung_up_on(raw, topod):
     with frames.dial(topod.address) as plain:
         plain.sendall(b"GET / HTTP/1.1\r\nHost: topod\r\n\r\n")
