@@ -1,18 +1,22 @@
 """The Python package against real daemons."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
+import time
 
 import pytest
 from google.protobuf import descriptor_pb2
 
 from harness.package import PACKAGE, topod
 from harness.paths import ROOT, clean_environment
+from harness.relay import Relay
 from harness.waiting import PATIENCE, eventually
 from harness.wire import job_spec
 
@@ -219,6 +223,33 @@ def test_a_replica_that_hangs_is_left(start_daemon):
         second.start()
         first.process.send_signal(signal.SIGSTOP)
         assert client.jobs() == ["chat"]
+
+
+def test_a_slow_answer_counts_while_there_is_time(daemon, client):
+    client.apply(CHAT)
+
+    def slowly(data):
+        if b"chat" in data:
+            time.sleep(2.2)
+        return data
+
+    with (
+        contextlib.closing(Relay(daemon.address)) as first,
+        contextlib.closing(Relay(daemon.address)) as second,
+        topod.connect(f"{first.address},{second.address}", timeout=6) as patient,
+    ):
+        first.on_reply = second.on_reply = slowly
+        assert patient.jobs() == ["chat"]
+
+
+def test_a_failed_call_names_the_cause_of_its_last_try():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            pool.submit(lambda: silent.accept()[0].close())
+            with topod.connect(address, timeout=2) as client:
+                said = refusal(client.jobs)
+    assert said.startswith("DEADLINE_EXCEEDED") and f"{address}: Deadline Exceeded" in said
 
 
 def test_a_client_never_goes_back_in_time(start_daemon, etcd):

@@ -34,6 +34,10 @@ _BAD_CERTIFICATE = re.compile(
 _RANDOM = random.SystemRandom()
 
 
+def _hopeless(failures: dict[str, str]) -> bool:
+    return bool(failures) and all(map(_BAD_CERTIFICATE.search, failures.values()))
+
+
 @dataclass(frozen=True)
 class Replica:
     address: str
@@ -51,7 +55,6 @@ class Replicas:
         self._channels: dict[Replica, Any] = {}
         self._users: dict[Any, int] = {}  # by channel, those that have failed too
         self.current: Replica | None = None  # the one that last answered
-        self.count = 0
 
     def close(self) -> None:
         with self._lock:
@@ -98,19 +101,19 @@ class Replicas:
             if self.current == replica:
                 self.current = None
 
-    def _round(self, failures: dict[str, str]) -> Iterator[Replica]:
+    def round(self, failures: dict[str, str]) -> Iterator[Replica]:
         """The replica in use, then the others at random, which spreads clients over them."""
         current = self.current
         if current:
             yield current
         found = set()
         for host, port in self._settings.targets:
+            failures.pop(host, None)
             try:
                 for *_, where in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
                     found.add(Replica(join_address(str(where[0]), port), host))
             except (OSError, UnicodeError) as error:
                 failures[host] = f"cannot resolve it: {error}"
-        self.count = len(found)
         others = list(found - {current})
         yield from _RANDOM.sample(others, len(others))
 
@@ -121,16 +124,20 @@ class Replicas:
         each failed. It ends only by raising."""
         pause = _FIRST_PAUSE
         while not self._closed.is_set():
-            yield from (each for each in self._round(failures) if time.monotonic() < deadline)
+            yield from (each for each in self.round(failures) if time.monotonic() < deadline)
             left = deadline - time.monotonic()
-            hopeless = failures and all(map(_BAD_CERTIFICATE.search, failures.values()))
-            if once or hopeless or left <= 0:
-                what = self._untrusted() if hopeless else f"no answer from {self._settings.server}"
-                causes = [f"{address}: {cause}" for address, cause in failures.items()]
-                raise Error("UNAVAILABLE", "; ".join([what, *causes]))
+            if once or _hopeless(failures) or left <= 0:
+                raise self.failure("UNAVAILABLE", failures)
             self._closed.wait(min(left, _RANDOM.uniform(pause / 2, pause)))
             pause = min(2 * pause, _LONGEST_PAUSE)
         raise Error("CANCELLED", "the client is closed")
+
+    def failure(self, code: str, failures: dict[str, str]) -> Error:
+        what = (
+            self._untrusted() if _hopeless(failures) else f"no answer from {self._settings.server}"
+        )
+        causes = [f"{address}: {cause}" for address, cause in failures.items()]
+        return Error(code, "; ".join([what, *causes]))
 
     def _untrusted(self) -> str:
         tls, hosts = self._settings.tls, ", ".join(host for host, _ in self._settings.targets)

@@ -1,6 +1,6 @@
 """Where the daemon is and how to reach it: arguments, or the variables that libtopod reads too."""
 
-import codecs
+import json
 import os
 import pathlib
 import re
@@ -86,8 +86,7 @@ def _choose_token(token: str | None, path: Path | None) -> str | None:
     if not path:
         return None
     data = _read(path)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return _check_token(data.decode("utf-16" if wide else "utf-8-sig", "replace"), path)
+    return _check_token(data.decode(json.detect_encoding(data), "replace"), path)
 
 
 def _choose_timeout(timeout: float | None) -> float:

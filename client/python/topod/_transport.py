@@ -10,14 +10,11 @@ from ._errors import Error
 from ._grpc import grpc
 from ._replicas import Replicas
 from ._settings import Settings
+from ._tries import Tries, error_of
 from ._wire import Message, Method
 
 # The statuses after which a Join or Watch may be opened again. Any other is final.
 _REOPENED = ("UNAVAILABLE", "ABORTED", "RESOURCE_EXHAUSTED", "INTERNAL")
-
-
-def _error_of(failure: Any) -> Error:
-    return Error(failure.code().name, failure.details() or "")
 
 
 class Transport:
@@ -46,32 +43,16 @@ class Transport:
     # ---- Calls ----
 
     def _call_once(self, method: Method, request: Message, deadline: float, once: bool) -> Message:
-        failures: dict[str, str] = {}
-        attempts = self._replicas.attempts(deadline, failures, once)
-        while True:
-            replica = next(attempts)
-            # A replica that hangs may not use up all the time, unless it was asked to wait.
-            left = patience = deadline - time.monotonic()
-            if self._replicas.count > 1 and not getattr(request, "wait", False):
-                patience = min(left, self.settings.timeout / 3)
+        def send(channel: Any, seconds: float) -> Any:
             self._keep_fresh(request)
-            with self._replicas.channel(replica) as channel:
-                try:
-                    stub = method.bind(channel.unary_unary)
-                    reply = stub(request, timeout=patience, metadata=self._metadata)
-                except grpc.RpcError as failure:
-                    error = _error_of(failure)
-                    if error.code == "DEADLINE_EXCEEDED" and (patience < left or failures):
-                        failures.setdefault(replica.address, "timed out")
-                    elif error.code == "UNAVAILABLE":
-                        failures[replica.address] = error.message
-                    else:
-                        raise error from None
-                    self._replicas.leave(replica, channel)
-                    continue
-            self._replicas.current = replica
-            self.saw(getattr(request, "job", ""), getattr(reply, "revision", 0))
-            return reply
+            stub = method.bind(channel.unary_unary)
+            return stub.future(request, timeout=seconds, metadata=self._metadata)
+
+        # A replica that was asked to wait is rightly silent.
+        patience = None if getattr(request, "wait", False) else self.settings.timeout / 3
+        reply = Tries(self._replicas, send, deadline).first_answer(patience, once)
+        self.saw(getattr(request, "job", ""), getattr(reply, "revision", 0))
+        return reply
 
     def call(self, name: str, once: bool = False, /, **fields: Any) -> Message:
         """Calls a unary method, and joins its pages. With `once`, each replica gets one try."""
@@ -104,7 +85,7 @@ class Transport:
                         attempts = self._replicas.attempts(math.inf, failures)
                         yield reply
                 except grpc.RpcError as failure:
-                    error = _error_of(failure)
+                    error = error_of(failure)
                     if error.code not in _REOPENED:
                         raise error from None
                     failures[replica.address] = error.message
