@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 
 static bool fail_errno(topo_error *error, const char *verb, const char *path) {
     topo_code code = errno == ENOENT ? TOPO_NOT_FOUND : TOPO_FAILED_PRECONDITION;
@@ -56,56 +55,50 @@ bool topo_read_file(const char *path, size_t limit, topo_buf *out, topo_error *e
     return ok;
 }
 
-static bool starts_with(const topo_buf *text, const char *mark) {
-    return text->size >= strlen(mark) && memcmp(text->data, mark, strlen(mark)) == 0;
+static bool starts_with(const char *text, const char *mark) {
+    return strncmp(text, mark, strlen(mark)) == 0;
 }
 
-static bool convert_utf16(topo_buf *text, topo_error *error) {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return topo_fail(error, TOPO_INVALID_ARGUMENT, "cannot convert UTF-16; save it as UTF-8");
-    topo_buf utf8 = {0};
-    size_t unread = text->size, room = text->size * 2;
-    char *from = text->data, *to = topo_buf_extend(&utf8, room);
-    bool ok =
-        to ? iconv(converter, &from, &unread, &to, &room) != (size_t)-1 ||
-                 topo_fail(error, TOPO_INVALID_ARGUMENT,
-                           "malformed UTF-16 at byte %zu; save it as UTF-8", text->size - unread)
-           : topo_fail_memory(error);
-    iconv_close(converter);
-    if (ok) {
-        topo_buf_truncate(&utf8, utf8.size - room);
-        topo_buf_fini(text);
-        *text = utf8;
-    } else {
-        topo_buf_fini(&utf8);
+/* Returns the number of the last line. */
+static size_t unify_line_ends(const char *from, topo_buf *to) {
+    for (size_t line = 1;; line++) {
+        size_t length = strcspn(from, "\r\n");
+        topo_buf_append(to, from, length);
+        from += length;
+        if (!*from)
+            return line;
+        topo_buf_putc(to, '\n');
+        from += starts_with(from, "\r\n") ? 2 : 1;
     }
-    return ok;
 }
 
 bool topo_clean_text(topo_buf *text, topo_error *error) {
-    if ((starts_with(text, "\xFF\xFE") || starts_with(text, "\xFE\xFF")) &&
-        !convert_utf16(text, error))
-        return false;
-    size_t kept = 0, line = 1;
-    for (size_t at = starts_with(text, "\xEF\xBB\xBF") ? 3 : 0; at < text->size;) {
-        char first = text->data[at];
-        size_t length = topo_utf8_char(text->data + at, text->size - at);
-        if (!length || !first)
-            return topo_fail(error, TOPO_INVALID_ARGUMENT,
-                             "line %zu: byte 0x%02x is not UTF-8 text; save the file as UTF-8",
-                             line, (unsigned char)first);
-        if (first == '\r' || first == '\n') {
-            at += first == '\r' && text->data[at + 1] == '\n' ? 2 : 1;
-            text->data[kept++] = '\n';
-            line++;
-        } else {
-            while (length--)
-                text->data[kept++] = text->data[at++];
-        }
-    }
-    topo_buf_truncate(text, kept);
-    return true;
+    /* iconv reads a byte-order mark, but has no encoding that covers both of these. */
+    const char *bytes = topo_buf_text(text);
+    const char *encoding =
+        starts_with(bytes, "\xFF\xFE") || starts_with(bytes, "\xFE\xFF") ? "UTF-16" : "UTF-8";
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return topo_fail(error, TOPO_RESOURCE_EXHAUSTED, "cannot read %s: %s", encoding,
+                         strerror(errno));
+    size_t unread = text->size, room = 2 * text->size;
+    char *utf8 = calloc(room + 1, 1), *from = text->data, *to = utf8;
+    if (utf8)
+        iconv(converter, &from, &unread, &to, &room);
+    iconv_close(converter);
+    if (!utf8)
+        return topo_fail_memory(error);
+
+    bool has_nul = utf8 + strlen(utf8) < to;
+    unsigned char stray = unread && !has_nul ? (unsigned char)*from : 0;
+    topo_buf_truncate(text, 0);
+    size_t line = unify_line_ends(starts_with(utf8, "\xEF\xBB\xBF") ? utf8 + 3 : utf8, text);
+    free(utf8);
+    if (unread || has_nul)
+        return topo_fail(error, TOPO_INVALID_ARGUMENT,
+                         "line %zu: byte 0x%02x is not %s text; save the file as UTF-8", line,
+                         stray, encoding);
+    return !text->failed || topo_fail_memory(error);
 }
 
 bool topo_read_text(const char *path, size_t limit, topo_buf *out, topo_error *error) {

@@ -21,6 +21,7 @@ static void assert_cleans_to(const char *bytes, size_t size, bool ok, const char
 
 TEST(every_way_to_save_a_text_reads_the_same) {
     assert_cleans_to(BYTES("é\nz\n"), true, "é\nz\n");
+    assert_cleans_to(BYTES(""), true, "");
     assert_cleans_to(BYTES("\xEF\xBB\xBFé\r\nz\r"), true, "é\nz\n");
     assert_cleans_to(BYTES("\xFF\xFE\xE9\0\r\0\n\0z\0\n\0"), true, "é\nz\n");
     assert_cleans_to(BYTES("\xFE\xFF\0\xE9\0\n\0z\0\n"), true, "é\nz\n");
@@ -28,8 +29,10 @@ TEST(every_way_to_save_a_text_reads_the_same) {
 
 TEST(other_encodings_are_refused_with_the_place) {
     assert_cleans_to(BYTES("a\r\ncaf\xE9\n"), false, "line 2: byte 0xe9");
+    assert_cleans_to(BYTES("a\n\ncaf\xC3"), false, "line 3: byte 0xc3");
+    assert_cleans_to(BYTES("\xED\xA0\x80"), false, "line 1: byte 0xed");
     assert_cleans_to(BYTES("a\0b\0"), false, "line 1: byte 0x00");
-    assert_cleans_to(BYTES("\xFF\xFEz\0z"), false, "UTF-16 at byte 4");
+    assert_cleans_to(BYTES("\xFF\xFEz\0z"), false, "line 1: byte 0x7a is not UTF-16");
 }
 
 TEST(a_new_file_appears_only_when_committed) {
