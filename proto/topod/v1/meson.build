@@ -1,4 +1,4 @@
-foreach name : ['admin_service', 'job', 'layout', 'membership_service', 'tensor', 'topology_service']
+foreach name : ['admin_service', 'job', 'layout', 'membership_service', 'progress', 'tensor', 'topology_service']
   code = custom_target(
     input: name + '.proto',
     output: [name + '.pb-c.c', name + '.pb-c.h'],
