@@ -21,13 +21,25 @@ typedef struct {
     const topo_span *span; /* without one: a rank's index on it is its part */
     /* Not NULL: these lengths, none of them 0, are cut one by one. Only a dimension's first cut. */
     const uint64_t *sections;
+    const uint64_t *granules; /* not NULL: that of each section */
     uint32_t section_count;
+    /* Not 0: the sections repeat every so many elements, and each repeat has `parts` parts of its
+     * own. An index on the span then counts the parts of all repeats. */
+    uint64_t group_length;
 } topo_cut;
 
 typedef struct {
     uint64_t start;
     uint64_t length;
 } topo_interval;
+
+/* The cut of one of the sections. */
+static inline topo_cut topo_cut_of_section(const topo_cut *cut, uint32_t section) {
+    topo_cut one = *cut;
+    if (cut->granules)
+        one.granule = cut->granules[section];
+    return one;
+}
 
 /* Whether `cut` can cut a buffer or section of this length. The rest need that. */
 bool topo_cut_allows(const topo_cut *cut, uint64_t length);

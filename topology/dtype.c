@@ -49,6 +49,16 @@ const char *topo_dtype_nearest(const char *name) {
     return NULL;
 }
 
+uint8_t topo_dtype_check(const char *name, const char *subject, topo_report *report) {
+    uint32_t bits = topo_dtype_bits(name);
+    const char *nearest = *name && !bits ? topo_dtype_nearest(name) : NULL;
+    if (*name && !bits)
+        topo_report_about(report, subject,
+                          "dtype \"%.*s\" is unknown; spell it as safetensors does, as in %s",
+                          TOPO_QUOTED(name), nearest ? nearest : "BF16 or F32");
+    return (uint8_t)bits;
+}
+
 uint64_t topo_dtype_bytes(uint32_t bits, uint64_t elements) {
     return topo_capped_sum(topo_capped_product(elements / 8, bits), (elements % 8 * bits + 7) / 8);
 }

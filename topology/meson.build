@@ -2,6 +2,7 @@ topology_lib = static_library(
   'topology',
   files(
     'advice.c',
+    'caches.c',
     'cut.c',
     'devices.c',
     'devices_init.c',
@@ -18,6 +19,7 @@ topology_lib = static_library(
     'layout_vllm.c',
     'lengths.c',
     'model.c',
+    'model_limits.c',
     'names.c',
     'numbers.c',
     'page.c',

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "topology/caches.h"
+#include "topology/model_limits.h"
 #include "topology/numbers.h"
 #include "topology/tensor.h"
 
@@ -13,6 +15,8 @@ void topo_model_init(topo_model *model, const Topod__V1__Model *spec, const topo
     *model = (topo_model){0};
     model->layers = topo_partition_layers(spec, layout, arena, report);
     model->experts = topo_partition_experts(spec, layout, report);
+    topo_limits_check(spec, layout, &model->layers, report);
+    topo_caches_check(spec, report);
     model->tensors =
         topo_report_allocated(report, TOPO_ARENA_NEW(arena, topo_tensor, spec->n_tensors));
     if (!model->tensors)

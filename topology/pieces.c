@@ -46,16 +46,21 @@ static void find_owners(search *s, const topo_cut *cut, uint64_t length, owner a
         topo_buf_append(&s->pieces->owners, &at, sizeof at);
         return;
     }
-    uint32_t section = 0, copies;
+    uint32_t section = 0, earlier = 0, copies; /* `earlier` parts are those of earlier groups */
+    if (cut->group_length) {
+        earlier = (uint32_t)(at.local / cut->group_length) * cut->parts;
+        at.local %= cut->group_length;
+    }
     while (cut->sections && at.local >= cut->sections[section])
         at.local -= cut->sections[section++];
     length = cut->sections ? cut->sections[section] : length;
-    uint32_t first = topo_cut_owner(cut, length, at.local, &copies);
+    topo_cut one = topo_cut_of_section(cut, section);
+    uint32_t first = topo_cut_owner(&one, length, at.local, &copies);
     for (uint32_t index = first; index < first + copies && !exhausted(s); index++) {
-        topo_interval part = topo_cut_part(cut, length, index);
+        topo_interval part = topo_cut_part(&one, length, index);
         owner next = {at.local - part.start,
-                      at.key +
-                          (cut->span ? topo_span_offset(cut->span, index) : index * cut->weight)};
+                      at.key + (cut->span ? topo_span_offset(cut->span, earlier + index)
+                                          : index * cut->weight)};
         s->reach = TOPO_MIN(s->reach, part.length - next.local);
         if (cut->sections) {
             next.local += topo_sections_length(cut, index, section);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "topology/caches.h"
 #include "topology/tensor.h"
 
 TOPO_PRINTF(2, 3) static bool warn(topo_job *job, const char *format, ...) {
@@ -142,9 +143,23 @@ static bool review_model(topo_job *job) {
     return good;
 }
 
+/* Only of a model that was read from its config is it known that it has no experts. */
+static bool review_engine(topo_job *job) {
+    const Topod__V1__JobSpec *spec = job->spec;
+    topo_error cause;
+    if (!topo_caches_allow_dcp(job, &cause) && !warn(job, "%s", cause.message))
+        return false;
+    bool spread = spec->layout_case == TOPOD__V1__JOB_SPEC__LAYOUT_VLLM
+                      ? spec->vllm->enable_expert_parallel
+                      : job->layout.kinds[TOPO_KIND_EXPERT].size > 1;
+    return !spread || !spec->model || !*spec->model->architecture || spec->model->experts ||
+           warn(job, "the model has no experts, and neither vLLM nor Megatron then starts with "
+                     "expert parallelism");
+}
+
 bool topo_job_review(topo_job *job) {
     job->warnings = TOPO_ARENA_NEW(&job->arena, char *, TOPO_MAX_WARNINGS);
     return job->warnings && review_replicas(job) && review_tensor_groups(job) &&
            review_megatron(job) && review_vllm(job) && review_virtual_stages(job) &&
-           review_model(job);
+           review_model(job) && review_engine(job);
 }

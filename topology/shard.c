@@ -9,10 +9,15 @@ static uint32_t part_of(const topo_tensor *tensor, const topo_cut *cut, uint32_t
            cut->parts;
 }
 
+static topo_interval section_part(const topo_cut *cut, uint32_t section, uint32_t index) {
+    topo_cut one = topo_cut_of_section(cut, section);
+    return topo_cut_part(&one, cut->sections[section], index % cut->parts);
+}
+
 uint64_t topo_sections_length(const topo_cut *cut, uint32_t index, uint32_t section_count) {
     uint64_t length = 0;
     for (uint32_t i = 0; i < section_count; i++)
-        length += topo_cut_part(cut, cut->sections[i], index).length;
+        length += section_part(cut, i, index).length;
     return length;
 }
 
@@ -32,9 +37,9 @@ static void add_run(topo_extent *extent, topo_run *runs, topo_run run, topo_inte
 
 static void add_sections(topo_extent *extent, topo_run *runs, const topo_cut *cut, uint32_t index,
                          topo_interval window) {
-    uint64_t offset = 0, local = 0;
+    uint64_t offset = index / cut->parts * cut->group_length, local = 0;
     for (uint32_t i = 0; i < cut->section_count; i++) {
-        topo_interval part = topo_cut_part(cut, cut->sections[i], index);
+        topo_interval part = section_part(cut, i, index);
         add_run(extent, runs, (topo_run){offset + part.start, part.length, local}, window);
         offset += cut->sections[i];
         local += part.length;

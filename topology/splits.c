@@ -53,6 +53,12 @@ static bool refuse_overlap(const compiler *c, size_t at, const topo_span *span) 
                   label_of(c->spec->splits[at], span->size).text, other);
 }
 
+static bool is_sequence_parallel(const topo_layout *layout) {
+    const topo_span *kinds = layout->kinds;
+    return layout->style == TOPO_LAYOUT_VLLM && kinds[TOPO_KIND_EXPERT].size > 1 &&
+           kinds[TOPO_KIND_TENSOR].size > 1 && kinds[TOPO_KIND_DATA].size > 1;
+}
+
 static bool resolve_axes(compiler *c, size_t at, topo_cut *cut) {
     const Topod__V1__Split *split = c->spec->splits[at];
     const topo_layout *layout = c->context->layout;
@@ -65,6 +71,8 @@ static bool resolve_axes(compiler *c, size_t at, topo_cut *cut) {
     bool read = topo_report_listens(c->context->report);
     if (!topo_layout_combine(layout, split->axes, split->n_axes, &span, read ? &error : NULL))
         return REFUSE(c, "splits[%zu]: %s", at, read ? error.message : "");
+    if (split->whole_if_sequence_parallel && is_sequence_parallel(layout))
+        span = TOPO_SPAN_EMPTY;
     if (!topo_span_fits(&c->taken, &span))
         return refuse_overlap(c, at, &span);
     topo_layout_join(layout, &c->taken, &span);
@@ -94,6 +102,13 @@ static bool resolve(compiler *c, size_t at, topo_cut *cut) {
                       split->dim, c->spec->n_shape, dims == 1 ? "" : "s");
     if ((unsigned)split->rule > TOPOD__V1__SPLIT_RULE__SPLIT_RULE_EVEN)
         good = REFUSE(c, "splits[%zu] has the unknown rule %d", at, (int)split->rule);
+    if ((split->n_section_granules || split->groups > 1) && !split->n_sections)
+        good = REFUSE(c, "splits[%zu] has groups or section_granules, but no sections", at);
+    else if (split->n_section_granules && split->n_section_granules != split->n_sections)
+        good = REFUSE(c, "splits[%zu] has %zu section_granules for %zu sections", at,
+                      split->n_section_granules, split->n_sections);
+    if (split->groups > 1 && c->spec->n_device_group)
+        good = REFUSE(c, "splits[%zu] has groups, which cannot go with a device_group", at);
     cut->dim = (uint32_t)(split->dim < 0 ? split->dim + dims : split->dim);
     cut->granule = split->granule ? split->granule : 1;
     cut->balanced = split->rule == TOPOD__V1__SPLIT_RULE__SPLIT_RULE_BALANCED;
@@ -112,9 +127,9 @@ static const char *unit_of(const Topod__V1__TensorSpec *spec) {
 }
 
 /* `what` is "dim 0" or the like, and `cut` does not allow its length. */
-static bool refuse_length(const compiler *c, size_t at, const char *what, uint64_t length) {
-    const topo_cut *cut = &c->cuts[at];
-    label parts = label_of(c->spec->splits[at], cut->parts);
+static bool refuse_length(const compiler *c, size_t at, const topo_cut *cut, const char *what,
+                          uint64_t length) {
+    label parts = label_of(c->spec->splits[at], cut->group_length ? cut->span->size : cut->parts);
     uint64_t units = length / cut->granule;
     if (length % cut->granule)
         return REFUSE(c, "%s has length %" PRIu64 ", which is no multiple of the granule %" PRIu64,
@@ -139,29 +154,60 @@ static bool check_length(const compiler *c, size_t at, const char *note, uint64_
         return true;
     char what[80];
     snprintf(what, sizeof what, "dim %u%s", c->cuts[at].dim, note);
-    return refuse_length(c, at, what, length);
+    return refuse_length(c, at, &c->cuts[at], what, length);
+}
+
+/* Deals the groups out. Sections are cut only by parts that share a group. */
+static bool apply_groups(const compiler *c, size_t at, uint64_t group_length) {
+    const Topod__V1__Split *split = c->spec->splits[at];
+    topo_cut *cut = &c->cuts[at];
+    if (split->groups % cut->parts == 0) {
+        *cut = (topo_cut){cut->dim, cut->parts, TOPO_MAX(group_length, 1), .span = cut->span};
+        return true;
+    }
+    if (cut->parts % split->groups)
+        return REFUSE(c, "dim %u has %u groups, and neither that nor %s divides the other",
+                      cut->dim, split->groups, label_of(split, cut->parts).text);
+    cut->parts /= split->groups;
+    cut->group_length = TOPO_MAX(group_length, 1);
+    return true;
+}
+
+static bool keep_sections(const compiler *c, size_t at) {
+    const Topod__V1__Split *split = c->spec->splits[at];
+    topo_cut *cut = &c->cuts[at];
+    uint64_t *sections = allocate(c, 2 * split->n_sections, sizeof *sections);
+    if (!sections)
+        return false;
+    uint64_t *granules = sections + split->n_sections;
+    for (size_t i = 0; i < split->n_sections; i++) {
+        topo_cut one = *cut;
+        if (split->n_section_granules)
+            one.granule = TOPO_MAX(split->section_granules[i], 1);
+        if (!topo_cut_allows(&one, split->sections[i])) {
+            char what[80];
+            snprintf(what, sizeof what, "sections[%zu] of dim %u", i, cut->dim);
+            return refuse_length(c, at, &one, what, split->sections[i]);
+        }
+        granules[cut->section_count] = one.granule;
+        sections[cut->section_count] = split->sections[i];
+        cut->section_count += split->sections[i] > 0;
+    }
+    cut->sections = cut->section_count ? sections : NULL;
+    cut->granules = cut->section_count ? granules : NULL;
+    return true;
 }
 
 static bool apply_sections(const compiler *c, size_t at) {
     const Topod__V1__Split *split = c->spec->splits[at];
-    topo_cut *cut = &c->cuts[at];
-    uint64_t *sections = allocate(c, split->n_sections, sizeof *sections);
-    if (!sections)
-        return false;
+    const topo_cut *cut = &c->cuts[at];
     uint64_t sum = 0;
-    bool good = true;
-    for (size_t i = 0; i < split->n_sections; i++) {
-        uint64_t length = split->sections[i];
-        sum = topo_capped_sum(sum, length);
-        if (length)
-            sections[cut->section_count++] = length;
-        if (!good || topo_cut_allows(cut, length))
-            continue;
-        char what[80];
-        snprintf(what, sizeof what, "sections[%zu] of dim %u", i, cut->dim);
-        good = refuse_length(c, at, what, length);
-    }
-    cut->sections = cut->section_count ? sections : NULL;
+    for (size_t i = 0; i < split->n_sections; i++)
+        sum = topo_capped_sum(sum, split->sections[i]);
+    bool good = split->groups > 1
+                    ? apply_groups(c, at, sum) && (!cut->group_length || keep_sections(c, at))
+                    : keep_sections(c, at);
+    sum = topo_capped_product(sum, TOPO_MAX(split->groups, 1));
     if (sum != c->spec->shape[cut->dim])
         return REFUSE(c, "the sections of dim %u add up to %" PRIu64 ", but its length is %" PRIu64,
                       cut->dim, sum, c->spec->shape[cut->dim]);
@@ -227,11 +273,19 @@ static uint32_t compile_dimension(const compiler *c, uint32_t dim, topo_cut *kep
     const topo_cut *pending = NULL; /* the last cut, if `lengths` has yet to follow it */
     uint32_t runs = 1;
     uint64_t parts = 1;
-    bool first = true;
+    bool first = true, alone = false;
     for (size_t at = 0; at < c->spec->n_splits; at++) {
         const topo_cut *cut = &c->cuts[at];
         if (cut->dim != dim)
             continue;
+        if (!first && alone) {
+            (void)REFUSE(c,
+                         "splits[%zu] follows one with groups or section_granules, which must "
+                         "be the only split of dim %u",
+                         at, dim);
+            break;
+        }
+        alone = c->spec->splits[at]->groups > 1 || c->spec->splits[at]->n_section_granules;
         if (pending)
             topo_lengths_cut(&lengths, pending, c->context->report);
         pending = NULL;

@@ -75,15 +75,11 @@ static void init_instances(topo_tensor *tensor, const topo_tensor_context *conte
 }
 
 static void init_dtype(topo_tensor *tensor, const topo_tensor_context *context) {
-    const char *dtype = tensor->spec->dtype;
-    if (!*dtype)
-        return;
-    tensor->bits = (uint8_t)topo_dtype_bits(dtype);
-    if (tensor->bits)
-        return;
-    const char *nearest = topo_dtype_nearest(dtype);
-    REFUSE(context, "dtype \"%.*s\" is unknown; spell it as safetensors does, as in %s",
-           TOPO_QUOTED(dtype), nearest ? nearest : "BF16 or F32");
+    const Topod__V1__TensorSpec *spec = tensor->spec;
+    tensor->bits = topo_dtype_check(spec->dtype, context->subject, context->report);
+    tensor->served_bits = *spec->served_dtype ? topo_dtype_check(spec->served_dtype,
+                                                                 context->subject, context->report)
+                                              : tensor->bits;
 }
 
 static void list_members(topo_tensor *tensor, topo_member *members,

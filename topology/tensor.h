@@ -27,9 +27,10 @@ struct topo_tensor {
     const topo_member *members; /* of the device_group, by rank; NULL without one */
     uint32_t member_count;
     uint32_t cut_count;
-    uint32_t max_runs; /* that a shard has in all its dimensions together */
-    uint8_t bits;      /* of an element */
-    bool well_named;   /* even if the tensor was refused, its names can be compared */
+    uint32_t max_runs;   /* that a shard has in all its dimensions together */
+    uint8_t bits;        /* of an element */
+    uint8_t served_bits; /* likewise, on the device */
+    bool well_named;     /* even if the tensor was refused, its names can be compared */
 };
 
 /* One tensor of the model. Without the placeholder, its layer or expert is 0. */

@@ -6,14 +6,17 @@
 #include "topology/shard.h"
 
 static void add(topo_weights *sum, const topo_tensor *tensor, uint64_t count, uint64_t elements) {
-    uint64_t bytes = topo_dtype_bytes(tensor->bits, elements);
+    uint64_t bytes = topo_dtype_bytes(tensor->served_bits, elements);
+    uint64_t parameters = tensor->spec->auxiliary
+                              ? 0
+                              : topo_capped_product(elements, TOPO_MAX(tensor->spec->packing, 1));
     sum->tensors += count;
-    sum->elements = topo_capped_sum(sum->elements, topo_capped_product(count, elements));
+    sum->parameters = topo_capped_sum(sum->parameters, topo_capped_product(count, parameters));
     sum->bytes = topo_capped_sum(sum->bytes, topo_capped_product(count, bytes));
 }
 
 topo_weights topo_weights_total(const topo_job *job) {
-    topo_weights sum = {0};
+    topo_weights sum = {.parameters = job->spec->model ? job->spec->model->unloaded_parameters : 0};
     for (uint32_t i = 0; i < job->model.tensor_count; i++) {
         const topo_tensor *tensor = &job->model.tensors[i];
         add(&sum, tensor, (uint64_t)tensor->layer_count * tensor->expert_count, tensor->elements);

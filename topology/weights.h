@@ -8,11 +8,11 @@
 
 typedef struct {
     uint64_t tensors; /* with templates expanded */
-    uint64_t elements;
-    uint64_t bytes; /* a tensor without a dtype has none */
+    uint64_t parameters;
+    uint64_t bytes; /* as served; a tensor without a dtype has none */
 } topo_weights;
 
-/* The whole model: each element once, and no padding. `elements` is its parameter count. */
+/* The whole model: each element once, and no padding. */
 topo_weights topo_weights_total(const topo_job *job);
 
 /* The buffers that `rank` allocates, padding included. */

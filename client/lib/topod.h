@@ -205,6 +205,10 @@ typedef struct {
     uint64_t pad_parts_to;
     const uint64_t *sections; /* the lengths of fused pieces, each cut alone */
     size_t section_count;
+    const uint64_t *section_granules; /* one for each section, instead of `granule` */
+    size_t section_granule_count;
+    uint32_t groups; /* how often the sections repeat */
+    bool whole_if_sequence_parallel;
 } topod_split;
 
 typedef struct {
@@ -233,7 +237,36 @@ typedef struct {
     size_t layer_count;
     const topod_replica_group *const *device_groups;
     size_t device_group_count;
+    const char *served_dtype; /* on the device, if loading converts it */
+    uint32_t packing;         /* the parameters in one element */
+    bool auxiliary;           /* it holds scales or the like, and no parameters */
 } topod_tensor_spec;
+
+/* A condition on the layout that no tensor's splits imply. */
+typedef struct {
+    size_t struct_size;
+    const char *const *axes; /* none for all ranks */
+    size_t axis_count;
+    uint64_t divides;
+    uint64_t at_most;
+    const uint32_t *layers; /* every stage must hold one of these */
+    size_t layer_count;
+    const char *reason;
+} topod_limit;
+
+/* What layers keep of a sequence while they serve it. */
+typedef struct {
+    size_t struct_size;
+    const uint32_t *layers; /* none for all */
+    size_t layer_count;
+    uint32_t heads;
+    uint32_t query_heads;
+    uint64_t head_size;
+    const char *dtype;
+    uint32_t window;
+    uint32_t stride;
+    bool state;
+} topod_cache;
 
 typedef enum {
     TOPOD_EXPERTS_UNSPECIFIED = 0, /* as LINEAR */
@@ -252,6 +285,14 @@ typedef struct {
     const topod_tensor_spec *const *tensors;
     size_t tensor_count;
     const char *pipeline_layout;
+    const topod_limit *const *limits;
+    size_t limit_count;
+    const topod_cache *const *caches;
+    size_t cache_count;
+    const char *cache_dtype;
+    uint64_t context_length;
+    uint64_t unloaded_parameters;
+    const char *architecture;
 } topod_model;
 
 typedef struct {

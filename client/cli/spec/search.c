@@ -67,7 +67,7 @@ static void try_layout(search *s, layout candidate) {
     candidate.spans_hosts =
         s->devices > s->devices_per_host && s->devices_per_host % candidate.tp != 0;
     candidate.bytes = topo_weights_max_rank_bytes(job);
-    s->parameters = topo_weights_total(job).elements;
+    s->parameters = topo_weights_total(job).parameters;
     *(layout *)cli_need(topo_buf_extend(&s->layouts, sizeof candidate)) = candidate;
     topo_job_free(job);
 }

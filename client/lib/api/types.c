@@ -76,10 +76,11 @@ static const api_type api_host_group = {TYPE(&topod__v1__host_group__descriptor,
 #undef T
 
 #define T topod_split
-static const api_type api_split = {TYPE(&topod__v1__split__descriptor, VALUE(dim), VALUE(parts),
-                                        ARRAY(axes, axis_count), VALUE(rule),
-                                        VALUE(replicate_short), VALUE(granule), VALUE(pad_to),
-                                        VALUE(pad_parts_to), ARRAY(sections, section_count))};
+static const api_type api_split = {
+    TYPE(&topod__v1__split__descriptor, VALUE(dim), VALUE(parts), ARRAY(axes, axis_count),
+         VALUE(rule), VALUE(replicate_short), VALUE(granule), VALUE(pad_to), VALUE(pad_parts_to),
+         ARRAY(sections, section_count), ARRAY(section_granules, section_granule_count),
+         VALUE(groups), VALUE(whole_if_sequence_parallel))};
 #undef T
 
 #define T topod_replica_group
@@ -91,14 +92,29 @@ static const api_type api_replica_group = {
 const api_type api_tensor_spec = {
     TYPE(&topod__v1__tensor_spec__descriptor, VALUE(name), ARRAY(shape, dim_count), VALUE(dtype),
          STRUCTS(splits, split_count, split), VALUE(stage), ARRAY(layers, layer_count),
-         STRUCTS_AT(device_groups, device_group_count, replica_group, "device_group"))};
+         STRUCTS_AT(device_groups, device_group_count, replica_group, "device_group"),
+         VALUE(served_dtype), VALUE(packing), VALUE(auxiliary))};
+#undef T
+
+#define T topod_limit
+static const api_type api_limit = {TYPE(&topod__v1__limit__descriptor, ARRAY(axes, axis_count),
+                                        VALUE(divides), VALUE(at_most), ARRAY(layers, layer_count),
+                                        VALUE(reason))};
+#undef T
+
+#define T topod_cache
+static const api_type api_cache = {TYPE(&topod__v1__cache__descriptor, ARRAY(layers, layer_count),
+                                        VALUE(heads), VALUE(query_heads), VALUE(head_size),
+                                        VALUE(dtype), VALUE(window), VALUE(stride), VALUE(state))};
 #undef T
 
 #define T topod_model
-static const api_type api_model = {
-    TYPE(&topod__v1__model__descriptor, VALUE(layers), VALUE(virtual_stages),
-         ARRAY(layers_per_stage, stage_count), VALUE(experts), VALUE(expert_placement),
-         STRUCTS(tensors, tensor_count, tensor_spec), VALUE(pipeline_layout))};
+static const api_type api_model = {TYPE(
+    &topod__v1__model__descriptor, VALUE(layers), VALUE(virtual_stages),
+    ARRAY(layers_per_stage, stage_count), VALUE(experts), VALUE(expert_placement),
+    STRUCTS(tensors, tensor_count, tensor_spec), VALUE(pipeline_layout),
+    STRUCTS(limits, limit_count, limit), STRUCTS(caches, cache_count, cache), VALUE(cache_dtype),
+    VALUE(context_length), VALUE(unloaded_parameters), VALUE(architecture))};
 #undef T
 
 #define T topod_job_spec

@@ -160,6 +160,9 @@ class Split:
     pad_to: int
     pad_parts_to: int
     sections: tuple[int, ...]
+    section_granules: tuple[int, ...]
+    groups: int
+    whole_if_sequence_parallel: bool
 
 
 @dataclass(frozen=True)

@@ -183,6 +183,21 @@ static void random_device_group(TensorSpec *tensor, uint32_t rank_count) {
     }
 }
 
+/* For a tensor with one split. */
+static void random_groups(TensorSpec *tensor) {
+    Split *split = tensor->splits[0];
+    uint64_t length = tensor->shape[split->dim + (split->dim < 0 ? (int)tensor->n_shape : 0)];
+    split->groups = 1 + below(4);
+    while (length % split->groups)
+        split->groups--;
+    length /= split->groups;
+    split->pad_to = split->pad_parts_to = split->n_sections = 0;
+    length -= *ADD(split, sections) = below((uint32_t)length + 1);
+    *ADD(split, sections) = length;
+    for (size_t i = below(2) ? split->n_sections : 0; i > 0; i--)
+        *ADD(split, section_granules) = below(3);
+}
+
 void random_splits(TensorSpec *tensor, const topo_job *job) {
     const topo_layout *layout = &job->layout;
     uint32_t dims = (uint32_t)tensor->n_shape, cut_dims = 0;
@@ -204,6 +219,8 @@ void random_splits(TensorSpec *tensor, const topo_job *job) {
     }
     if (!tensor->stage && !strchr(tensor->name, '{') && below(3) == 0)
         random_device_group(tensor, layout->rank_count);
+    else if (tensor->n_splits == 1 && below(2))
+        random_groups(tensor);
 }
 
 bool compiles(const JobSpec *spec) {

@@ -42,10 +42,23 @@ static bool cut(buffer *dim, const Split *split, uint32_t parts, uint32_t index)
     while (split->pad_parts_to && dim->length % (split->pad_parts_to * parts))
         dim->elements[dim->length++] = PADDING;
     buffer out = {0};
+    uint32_t groups = TOPO_MAX(split->groups, 1), each = dim->length / groups;
+    if (groups > 1 && groups % parts == 0) {
+        out.length = dim->length / parts;
+        memmove(out.elements, &dim->elements[(size_t)index * out.length], out.length * sizeof(int));
+        *dim = out;
+        return true;
+    }
+    if (parts % groups)
+        return false;
+    parts /= groups;
     bool allowed = split->n_sections || deal(&out, dim->elements, dim->length, split, parts, index);
-    for (size_t i = 0, start = 0; i < split->n_sections; start += split->sections[i++])
-        allowed &=
-            deal(&out, dim->elements + start, (uint32_t)split->sections[i], split, parts, index);
+    const int *section = &dim->elements[(size_t)(index / parts) * each];
+    for (size_t i = 0; i < split->n_sections; section += split->sections[i++]) {
+        Split own = *split;
+        own.granule = split->n_section_granules ? split->section_granules[i] : split->granule;
+        allowed &= deal(&out, section, (uint32_t)split->sections[i], &own, parts, index % parts);
+    }
     *dim = out;
     return allowed;
 }
@@ -357,7 +370,7 @@ TEST(the_total_counts_each_element_once_and_saturates) {
     add_split(add_tensor(spec, "l{layer}", 2, (uint64_t[]){3, 7}), 0, "tp")->pad_to = 64;
     add_tensor(spec, "nibbles", 1, (uint64_t[]){5})->dtype = "F4";
     topo_job *job = compile(spec);
-    assert_int_equal(topo_weights_total(job).elements, 5 * 21 + 5);
+    assert_int_equal(topo_weights_total(job).parameters, 5 * 21 + 5);
     assert_int_equal(topo_weights_total(job).bytes, 5 * 42 + 3);
     topo_job_free(job);
     add_tensor(spec, "huge", 1, (uint64_t[]){INT64_MAX})->dtype = "F64";

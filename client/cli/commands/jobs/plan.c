@@ -104,7 +104,7 @@ static void write_plan(const plan *view, cli_writer *writer, const Topod__V1__Jo
     for (size_t i = 0; i < warnings->count; i++)
         cli_write_text(writer, NULL, warnings->texts[i]);
     cli_write_end(writer);
-    cli_write_number(writer, "total_parameters", total.elements);
+    cli_write_number(writer, "total_parameters", total.parameters);
     cli_write_number(writer, "total_bytes", total.bytes);
     cli_write_number(writer, "max_rank_bytes", topo_weights_max_rank_bytes(view->job));
     write_stages(view, writer);
@@ -181,7 +181,7 @@ static void print_plan(const plan *view, const Topod__V1__Job *described, bool n
     if (view->job->model.tensor_count) {
         topo_weights total = topo_weights_total(view->job);
         cli_fact(&facts, "weights", "%s in %s, %s; at most %s on a rank",
-                 cli_show_count(cli, total.elements, "parameter"),
+                 cli_show_count(cli, total.parameters, "parameter"),
                  cli_show_count(cli, total.tensors, "tensor"), cli_show_bytes(cli, total.bytes),
                  cli_show_bytes(cli, topo_weights_max_rank_bytes(view->job)));
     }
