@@ -89,7 +89,7 @@ bool topo_clean_text(topo_buf *text, topo_error *error) {
     if (!utf8)
         return topo_fail_memory(error);
 
-    bool has_nul = utf8 + strlen(utf8) < to;
+    bool has_nul = strlen(utf8) < 2 * text->size - room;
     unsigned char stray = unread && !has_nul ? (unsigned char)*from : 0;
     topo_buf_truncate(text, 0);
     size_t line = unify_line_ends(starts_with(utf8, "\xEF\xBB\xBF") ? utf8 + 3 : utf8, text);
