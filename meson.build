@@ -38,14 +38,15 @@ add_project_link_arguments(
 
 root_include = include_directories('.')
 
-jansson_dep = dependency('jansson')
-nghttp2_dep = dependency('libnghttp2')
+# Ubuntu 22.04 has all of these.
+jansson_dep = dependency('jansson', version: '>= 2.13')
+nghttp2_dep = dependency('libnghttp2', version: '>= 1.43')
 openssl_dep = dependency('openssl', version: '>= 3.0')
-protobuf_c_dep = dependency('libprotobuf-c')
-sqlite_dep = dependency('sqlite3')
+protobuf_c_dep = dependency('libprotobuf-c', version: '>= 1.3.3')
+sqlite_dep = dependency('sqlite3', version: '>= 3.37')
 threads_dep = dependency('threads')
-uv_dep = dependency('libuv')
-yaml_dep = dependency('yaml-0.1')
+uv_dep = dependency('libuv', version: '>= 1.43')
+yaml_dep = dependency('yaml-0.1', version: '>= 0.2.2')
 
 # One library a folder. Each may depend only on those above it.
 subdir('base')

@@ -186,9 +186,15 @@ def test_a_malformed_frame_ends_its_connection_with_a_goaway(raw, bad):
     assert raw.goaways[-1][1] != frames.NO_ERROR
 
 
-def test_a_malformed_stream_is_reset_alone(raw):
-    assert raw.call("GetRank", RANK_3, {":scheme": None}).reset == frames.PROTOCOL_ERROR
-    assert_serves(raw)
+def test_a_malformed_stream_is_a_protocol_error(raw):
+    """HTTP/2 lets it end the stream or the connection, and nghttp2 1.68 ends the connection."""
+    reply = raw.replies[raw.start("GetRank", RANK_3, {":scheme": None})]
+    raw.read_until(lambda: reply.reset is not None or raw.goaways)
+    if raw.goaways:
+        assert raw.goaways[0][1] == frames.PROTOCOL_ERROR
+    else:
+        assert reply.reset == frames.PROTOCOL_ERROR
+        assert_serves(raw)
 
 
 def test_a_connection_outlasts_many_frames_that_mean_nothing(raw):

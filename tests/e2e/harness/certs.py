@@ -11,6 +11,7 @@ import ipaddress
 import itertools
 import pathlib
 import subprocess
+import time
 
 import grpc
 import pytest
@@ -76,8 +77,10 @@ class Authority:
         subject = ["-subj", f"/CN={common_name}"]
         request = _openssl("req", *NEW_KEY, *subject, "-keyout", made.key, *extensions)
         signer = ["-CA", self.cert, "-CAkey", self.key, "-set_serial", serial]
-        terms = ["-days", -1 if expired else 30, "-copy_extensions", "copy"]
+        terms = ["-days", 0 if expired else 30, "-copy_extensions", "copy"]
         _openssl("x509", "-req", *signer, *terms, "-out", made.cert, input=request)
+        if expired:
+            time.sleep(1)  # no one flag dates a certificate back in every version of openssl
         return made
 
     def server(self, **options):

@@ -132,6 +132,25 @@ TEST(calls_past_the_stream_limit_wait_their_turn) {
     assert_int_equal(ends.server.begun, 2);
 }
 
+TEST(a_connection_outlasts_thousands_of_replies_that_cross_their_cancels) {
+    static sample_result results[500];
+    pair_run(&ends);
+    for (int round = 0; round < 24; round++) {
+        ends.deaf = true;
+        for (size_t i = 0; i < TOPO_COUNT(results); i++)
+            pair_call(&ends, SAMPLE_ECHO, NOTE(), &results[i]);
+        ends.mute = true;
+        for (size_t i = 0; i < TOPO_COUNT(results); i++)
+            rpc_request_cancel(results[i].request);
+        pair_run(&ends);
+        ends.deaf = false;
+        pair_run(&ends);
+        ends.mute = false;
+        pair_call(&ends, SAMPLE_ECHO, NOTE(), &result);
+        assert_ended(result, TOPO_OK, "");
+    }
+}
+
 TEST(headers_have_a_size_limit) {
     reopen_pair((rpc_limits){.max_header_bytes = 1000}, 0);
     char value[1000] = {0};
@@ -220,6 +239,7 @@ int main(void) {
         PAIR_TEST(a_handshake_has_a_time_limit),
         PAIR_TEST(a_request_has_a_time_limit_but_a_quiet_stream_has_none),
         PAIR_TEST(calls_past_the_stream_limit_wait_their_turn),
+        PAIR_TEST(a_connection_outlasts_thousands_of_replies_that_cross_their_cancels),
         PAIR_TEST(headers_have_a_size_limit),
         PAIR_TEST(calls_wait_while_earlier_replies_are_unread),
         PAIR_TEST(calls_wait_while_large_replies_are_being_built),
