@@ -20,6 +20,7 @@ subdir('grpc/reflection/v1alpha')
 subdir('onnx')
 subdir('topod/v1')
 subdir('topod/store/v1')
+subdir('vllm')
 
 proto_include = include_directories('.', is_system: true)
 proto_lib = static_library(

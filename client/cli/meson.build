@@ -4,6 +4,7 @@ subdir('codec')
 subdir('framework')
 subdir('formats')
 subdir('spec')
+subdir('engines')
 subdir('launch')
 subdir('commands')
 

@@ -46,7 +46,8 @@ def test_every_example_parses():
 
 def test_the_docs_and_the_man_page_have_every_command_and_option():
     docs = "".join(
-        (ROOT / "docs" / f"{name}.md").read_text() for name in ("commands", "launch", "models")
+        (ROOT / "docs" / f"{name}.md").read_text()
+        for name in ("commands", "launch", "models", "serving")
     )
     page = run(tool("groff"), "-man", "-ww", "-Tascii", "-P-cbou", MAN / "topoctl.1")
     for name, text in helps().items():

@@ -1,4 +1,5 @@
 /* Every command, under its heading in the help. */
+#include "client/cli/commands/engines/commands.h"
 #include "client/cli/commands/hosts/commands.h"
 #include "client/cli/commands/jobs/commands.h"
 #include "client/cli/commands/models/commands.h"
@@ -28,6 +29,8 @@ static const cli_command *const hosts[] = {
     &cli_exec_command, &cli_status_command, &cli_watch_command, &cli_replace_command, NULL,
 };
 
+static const cli_command *const engines[] = {&cli_flags_command, &cli_verify_command, NULL};
+
 static const cli_command *const models[] = {
     &cli_reads_command,
     &cli_extract_command,
@@ -43,6 +46,7 @@ const cli_group *const cli_groups[] = {
     &(const cli_group){"Jobs", jobs},
     &(const cli_group){"Queries", queries},
     &(const cli_group){"Hosts", hosts},
+    &(const cli_group){"Engines", engines},
     &(const cli_group){"Models", models},
     &(const cli_group){"Operations", operations},
     NULL,

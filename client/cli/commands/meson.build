@@ -1,6 +1,9 @@
-cli_commands_deps = [cli_launch_dep, cli_spec_dep]
+cli_commands_deps = [cli_engines_dep, cli_launch_dep, cli_spec_dep]
 cli_commands_lib = static_library(
   'cli_commands',
+  'engines/flags.c',
+  'engines/placed_job.c',
+  'engines/verify.c',
   'groups.c',
   'hosts/exec.c',
   'hosts/replace.c',

@@ -1,0 +1,210 @@
+/* flags: an engine's own flags, for those who start it themselves. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/cli/commands/engines/commands.h"
+#include "client/cli/framework/output.h"
+#include "client/cli/framework/print.h"
+#include "client/cli/framework/remote.h"
+
+/* vLLM's own defaults: nobody can find a free port on another host from here. */
+enum {
+    MASTER_PORT = 29501,
+    RPC_PORT = 29550,
+};
+
+typedef struct {
+    cli_engine_process process;
+    const uint32_t *ranks; /* its own; NULL where hosts make no difference */
+} command_line;
+
+static void print_word(const char *word) {
+    static const char PLAIN[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,:/@%";
+    if (*word && !word[strspn(word, PLAIN)]) {
+        fputs(word, stdout);
+        return;
+    }
+    putchar('\'');
+    for (; *word; word++)
+        *word == '\'' ? fputs("'\\''", stdout) : putchar(*word);
+    putchar('\'');
+}
+
+static void print_words(const char *const *words) {
+    for (const char *const *word = words; *word; word++) {
+        fputs(word == words ? "" : " ", stdout);
+        print_word(*word);
+    }
+    putchar('\n');
+}
+
+/* An engine takes a host's first devices, unless it is shown others. */
+static const char *devices_variable(cli_context *cli, const topo_devices *devices,
+                                    const command_line *line) {
+    topo_buf list = {0};
+    bool usual = true, numbered = true;
+    for (uint32_t i = 0; line->ranks && i < line->process.count; i++) {
+        char name[TOPO_MAX_NAME + 1];
+        topo_devices_name(devices, line->ranks[i], name);
+        const char *index = strchr(name, '/') + 1;
+        numbered = numbered && *index && !index[strspn(index, "0123456789")];
+        usual = usual && strtoull(index, NULL, 10) == i;
+        topo_buf_printf(&list, "%s%s", i ? "," : "CUDA_VISIBLE_DEVICES=", index);
+    }
+    const char *text = cli_keep(cli, &list);
+    return numbered && !usual ? text : NULL;
+}
+
+static void print_line(cli_context *cli, const cli_placed_job *placed, const command_line *line) {
+    const char *variables[3] = {line->process.variable};
+    variables[line->process.variable != NULL] = devices_variable(cli, &placed->devices, line);
+    cli_writer writer;
+    if (cli_emit_start(cli, &writer)) {
+        cli_write_number(&writer, "revision", placed->revision);
+        cli_write_row(&writer, "args");
+        for (char **word = line->process.args; *word; word++)
+            cli_write_text(&writer, NULL, *word);
+        cli_write_end(&writer);
+        cli_write_object(&writer, "env");
+        for (const char **variable = variables; *variable; variable++) {
+            const char *equals = strchr(*variable, '=');
+            cli_write_text(&writer, cli_sprintf(cli, "%.*s", (int)(equals - *variable), *variable),
+                           equals + 1);
+        }
+        cli_writer_finish(&writer);
+    } else if (cli->format == CLI_FORMAT_OWN) {
+        print_words(variables);
+    } else {
+        print_words((const char *const *)line->process.args);
+        for (const char **variable = variables; *variable; variable++)
+            cli_warn("these flags need %s in the environment; -o env prints that", *variable);
+    }
+}
+
+/* Plans every host, so that none is given flags for a job that another cannot start. */
+static bool plan_hosts(cli_context *cli, const cli_engine *engine, const cli_placed_job *placed,
+                       uint32_t wanted, topo_buf *lines) {
+    bool ok = true;
+    for (uint32_t host = 0; ok && host < placed->devices.node_count; host++) {
+        topo_arena scratch = {0}, *arena = host == wanted ? &cli->arena : &scratch;
+        size_t count;
+        cli_engine_host *part =
+            cli_engine_parts(&placed->job, &placed->devices, host, &count, arena);
+        for (; ok && count; count--, part++) {
+            cli_engine_processes planned = {0};
+            part->master_port = MASTER_PORT;
+            part->rpc_port = RPC_PORT;
+            ok = engine->plan(&placed->job, part, host == wanted ? cli->args + 1 : (char *[]){NULL},
+                              &planned, arena, &cli->error);
+            for (size_t i = 0; ok && host == wanted && i < planned.count; i++)
+                *(command_line *)cli_need(topo_buf_extend(lines, sizeof(command_line))) =
+                    (command_line){planned.items[i], part->ranks + planned.items[i].first};
+        }
+        topo_arena_fini(&scratch);
+    }
+    return ok;
+}
+
+static bool choose_host(cli_context *cli, const cli_placed_job *placed, uint32_t *host) {
+    char own[TOPO_MAX_HOST_NAME + 1] = "";
+    *host = 0;
+    if (cli_given(cli, "host"))
+        return cli_find_node(cli, placed, cli_text(cli, "host"), host);
+    if (cli_given(cli, "replica") &&
+        cli_number(cli, "replica", 0) < cli_engine_size(&placed->job, TOPO_KIND_DATA)) {
+        uint32_t first = (uint32_t)cli_number(cli, "replica", 0) * placed->job.replica_size;
+        *host = topo_devices_seat(&placed->devices, first).host;
+        if (*host == topo_devices_seat(&placed->devices, first + placed->job.replica_size - 1).host)
+            return true;
+    }
+    return placed->devices.node_count == 1 ||
+           (gethostname(own, sizeof own - 1) == 0 && cli_find_node(cli, placed, own, host)) ||
+           cli_fail_usage(cli,
+                          "job %s has %u hosts, whose flags differ; say which with --host NAME",
+                          placed->job.name, placed->devices.node_count);
+}
+
+static bool print_for_host(cli_context *cli, const cli_placed_job *placed,
+                           const command_line *lines, size_t count) {
+    uint32_t size = placed->job.replica_size;
+    uint64_t replica = cli_number(cli, "replica", lines->ranks[0] / size);
+    if (count > 1 && !cli_given(cli, "replica"))
+        cli_warn("the host runs %zu commands, one a replica, and this is the first; --replica N "
+                 "gives each",
+                 count);
+    for (const command_line *line = lines; line < lines + count; line++) {
+        if (line->ranks[0] / size <= replica &&
+            replica <= line->ranks[line->process.count - 1] / size) {
+            print_line(cli, placed, line);
+            return true;
+        }
+    }
+    return cli_fail(cli, "the host has no rank of replica %s", cli_text(cli, "replica"));
+}
+
+/* A job without hosts is taken to run on one. */
+static void place_on_one_host(cli_context *cli, cli_placed_job *placed) {
+    Topod__V1__HostGroup group = TOPOD__V1__HOST_GROUP__INIT,
+                         **groups = CLI_NEW(cli, Topod__V1__HostGroup *, 1);
+    group.names = "localhost";
+    group.devices_per_host = placed->job.layout.rank_count;
+    groups[0] = cli_need(topo_arena_copy(&cli->arena, &group, sizeof group));
+    topo_report report = {0};
+    topo_devices_init(&placed->devices, NULL, groups, 1, group.devices_per_host, &cli->arena,
+                      &report);
+    cli_need(topo_report_clean(&report) ? groups : NULL);
+}
+
+static bool run_flags(cli_context *cli) {
+    if (!cli_given(cli, "engine"))
+        return cli_fail_usage(cli, "say whose flags, with --engine vllm or --engine megatron");
+    const cli_engine *engine = cli_engine_named(cli_text(cli, "engine"));
+    cli_placed_job placed;
+    if (!cli_get_placed_job(cli, &placed))
+        return false;
+    if (!engine->one_a_host) {
+        cli_engine_processes planned;
+        if (!engine->plan(&placed.job, NULL, cli->args + 1, &planned, &cli->arena, &cli->error))
+            return false;
+        print_line(cli, &placed, &(command_line){planned.items[0]});
+        return true;
+    }
+    if (!placed.devices.host_count && !cli_given(cli, "host"))
+        place_on_one_host(cli, &placed);
+    uint32_t host;
+    topo_buf lines = {0};
+    bool ok = choose_host(cli, &placed, &host) && plan_hosts(cli, engine, &placed, host, &lines) &&
+              print_for_host(cli, &placed, (const command_line *)(void *)lines.data,
+                             lines.size / sizeof(command_line));
+    topo_buf_fini(&lines);
+    return ok;
+}
+
+static const cli_option options[] = {
+    {"engine", CLI_CHOICE, "vllm|megatron", "Whose flags"},
+    {"host", CLI_TEXT, "NAME", "For which host (default: the only one, or this machine)"},
+    {"replica", CLI_NUMBER, "N", "For which replica, where a host runs a command for each"},
+    {0},
+};
+
+const cli_command cli_flags_command = {
+    .name = "flags",
+    .usage = "JOB --engine NAME [-- FLAG...]",
+    .min_args = 1,
+    .max_args = SIZE_MAX,
+    .summary = "Print an engine's own flags for a job and a host",
+    .description =
+        "They come on one line, quoted for a shell. Your own flags after -- are checked against "
+        "the job, and printed first. A job that the engine cannot start, or whose ranks it would "
+        "number differently, is refused with the nearest that works. -o env prints the variables "
+        "that the flags need beside them.",
+    .examples = "topoctl flags chat --engine vllm --host gpu02\n"
+                "# An HTTP endpoint on every host\n"
+                "topoctl flags chat --engine vllm --host gpu02 -- --data-parallel-hybrid-lb\n"
+                "topoctl flags pretrain --engine megatron -o json\n",
+    .format = "env",
+    .options = {options, cli_revision_options},
+    .run = run_flags,
+};
