@@ -668,6 +668,10 @@ typedef struct {
     const topod_expectation *const *expect;
     size_t expect_count;
     bool wait; /* within the client's time-out, wait for the job to exist */
+    /* Other names, by which a job that lists its hosts may know it. */
+    const char *const *aliases;
+    size_t alias_count;
+    uint32_t ordinal; /* its index in its scheduler's job, from 1 */
 } topod_host;
 
 typedef struct {
@@ -682,8 +686,22 @@ typedef enum {
     TOPOD_RUN_RUNNING = 1,
     TOPOD_RUN_RESTARTING = 2,
     TOPOD_RUN_SUCCEEDED = 3,
-    TOPOD_RUN_FAILED = 4
+    TOPOD_RUN_FAILED = 4,
+    TOPOD_RUN_STOPPED = 5 /* its replica is no longer part of the job */
 } topod_run_state;
+
+/* Why an attempt ended. */
+typedef enum {
+    TOPOD_OUTCOME_NONE = 0, /* it has not */
+    TOPOD_OUTCOME_SUCCEEDED = 1,
+    TOPOD_OUTCOME_PLANNED = 2, /* the job changed, or grew back */
+    TOPOD_OUTCOME_WORKER_FAILED = 3,
+    TOPOD_OUTCOME_HUNG = 4,
+    TOPOD_OUTCOME_HOST_LOST = 5,
+    TOPOD_OUTCOME_HOST_LEFT = 6, /* it was told to shut down */
+    TOPOD_OUTCOME_ABANDONED = 7, /* every host went */
+    TOPOD_OUTCOME_SUPERSEDED = 8 /* every host went, and the job was launched again */
+} topod_outcome;
 
 /* A job's latest launch of all its workers, and the restarts of that. */
 typedef struct {
@@ -701,6 +719,14 @@ typedef struct {
     uint32_t exit_code;
     int64_t start_unix_ms;
     int64_t end_unix_ms;
+    const uint32_t *failed_ranks; /* these and `outcome` go with `cause` */
+    size_t failed_rank_count;
+    topod_outcome outcome;
+    uint32_t planned_restarts; /* not in restart_count */
+    int64_t attempt_start_unix_ms;
+    const uint32_t *ports; /* an engine's, at master_address */
+    size_t port_count;
+    uint32_t replica; /* with independent replicas: its index on the dp axis */
 } topod_run;
 
 /* What a launcher should do now. A host that launches nothing can ignore it. */
@@ -711,6 +737,21 @@ typedef enum {
     TOPOD_STEP_FINISH = 3, /* leave: the work is done */
     TOPOD_STEP_FAIL = 4    /* stop any workers and leave: the run has failed */
 } topod_step;
+
+/* A host's place in one independent replica. The counts and node_rank are the replica's. */
+typedef struct {
+    size_t struct_size;
+    uint64_t revision;
+    const uint32_t *ranks;
+    const char *const *devices;
+    size_t local_rank_count;
+    uint32_t rank_count;
+    uint32_t node_rank;
+    uint32_t node_count;
+    topod_step step;
+    uint64_t attempt;
+    const topod_run *run; /* says which replica it is */
+} topod_replica_order;
 
 /* A host's place in a job. */
 typedef struct {
@@ -729,6 +770,12 @@ typedef struct {
     topod_step step;
     uint64_t attempt;
     const topod_run *run;
+    const topod_replica_order *const *replicas; /* the independent ones that have ranks here */
+    size_t replica_count;
+    const char *const *warnings; /* about the way in which ranks were dealt */
+    size_t warning_count;
+    const char *store_trouble; /* why the daemon cannot record what hosts report */
+    const char *dismissal;     /* an operator has taken the host out; the stream ends next */
 } topod_membership;
 
 /* Joins `job` as a host, for which NULL is all defaults, and returns once it is admitted. The host
@@ -748,7 +795,8 @@ typedef enum {
     TOPOD_WORKERS_READY = 1,
     TOPOD_WORKERS_RUNNING = 2,
     TOPOD_WORKERS_SUCCEEDED = 3,
-    TOPOD_WORKERS_FAILED = 4
+    TOPOD_WORKERS_FAILED = 4,
+    TOPOD_WORKERS_UNFIT = 5 /* in place of READY: the host is to have no ranks, for `cause` */
 } topod_worker_state;
 
 typedef struct {
@@ -758,6 +806,13 @@ typedef struct {
     uint32_t master_port; /* with READY: a free port on this host */
     const char *cause;    /* with FAILED, as is the exit code */
     uint32_t exit_code;
+    const uint32_t *failed_ranks; /* with FAILED, as are the next three */
+    size_t failed_rank_count;
+    int64_t failed_unix_ms;
+    bool secondary;        /* they seem only to have lost their peers */
+    bool leaving;          /* the host has been told to shut down */
+    const uint32_t *ports; /* with READY: further free ports, for an engine */
+    size_t port_count;
 } topod_worker_report;
 
 /* For launchers: says how this host's workers stand. It does not wait for the daemon. */
@@ -772,6 +827,8 @@ typedef struct {
     bool ready;
     const topod_run *run;
     const char *resume_token;
+    const topod_run *const *replicas; /* the run of each independent replica */
+    size_t replica_count;
 } topod_job_state;
 
 /* Follows a job's revision, readiness and run, until it is deleted. The first state is the present
@@ -814,10 +871,53 @@ typedef struct {
     size_t refusal_count;
     const topod_run *run;
     const char *fingerprint;
+    const topod_run *const *replicas; /* the run of each independent replica */
+    size_t replica_count;
+    const char *const *warnings;
+    size_t warning_count;
+    const topod_refusal *const *displaced; /* hosts whose ranks the daemon gave to a spare */
+    size_t displaced_count;
 } topod_status;
 
 TOPOD_API const topod_status *topod_get_status(topod_client *client, const char *job,
                                                topod_error *error);
+
+/* One start of a run's workers. */
+typedef struct {
+    size_t struct_size;
+    const char *run_id;
+    uint64_t attempt;
+    uint64_t revision;
+    int64_t start_unix_ms;
+    int64_t end_unix_ms; /* 0 while it runs */
+    topod_outcome outcome;
+    uint32_t replica;
+    const char *cause;
+    const char *failed_host;
+    const uint32_t *failed_ranks;
+    size_t failed_rank_count;
+} topod_attempt;
+
+/* What the attempts with one outcome add up to, since the job was made. */
+typedef struct {
+    size_t struct_size;
+    topod_outcome outcome;
+    uint32_t replica;
+    uint64_t count;
+    uint64_t lost_ms; /* from their ends until the same run had started again */
+} topod_outcome_total;
+
+typedef struct {
+    size_t struct_size;
+    const topod_attempt *const *attempts; /* the latest, newest first */
+    size_t attempt_count;
+    const topod_outcome_total *const *totals;
+    size_t total_count;
+    bool independent_replicas;
+} topod_runs;
+
+TOPOD_API const topod_runs *topod_list_runs(topod_client *client, const char *job,
+                                            topod_error *error);
 
 typedef struct {
     size_t struct_size;

@@ -190,6 +190,12 @@ const topod_status *topod_get_status(topod_client *client, const char *job, topo
     return api_plain(client, &request.base, &api_status, error);
 }
 
+const topod_runs *topod_list_runs(topod_client *client, const char *job, topod_error *error) {
+    Topod__V1__ListRunsRequest request = TOPOD__V1__LIST_RUNS_REQUEST__INIT;
+    request.job = api_text(job);
+    return api_plain(client, &request.base, &api_runs, error);
+}
+
 const topod_replaced *topod_replace_host(topod_client *client, const char *job,
                                          const char *old_host, const char *new_host,
                                          const topod_change *change, topod_error *error) {

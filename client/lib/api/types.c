@@ -266,10 +266,10 @@ static const api_type api_expectation = {
 #undef T
 
 #define T topod_host
-const api_type api_host = {TYPE(&topod__v1__host__descriptor, VALUE(name), VALUE(address),
-                                VALUE(devices), VALUE(max_restarts),
-                                ARRAY(location, location_count), VALUE(fingerprint),
-                                STRUCTS(expect, expect_count, expectation))};
+const api_type api_host = {
+    TYPE(&topod__v1__host__descriptor, VALUE(name), VALUE(address), VALUE(devices),
+         VALUE(max_restarts), ARRAY(location, location_count), VALUE(fingerprint),
+         STRUCTS(expect, expect_count, expectation), ARRAY(aliases, alias_count), VALUE(ordinal))};
 #undef T
 
 #define T topod_readiness
@@ -281,27 +281,38 @@ static const api_type api_readiness = {
 static const api_type api_run = {TYPE(
     &topod__v1__run__descriptor, VALUE(id), VALUE(state), VALUE(restart_count), VALUE(max_restarts),
     VALUE(master_port), VALUE(master_address), VALUE(attempt), VALUE(revision), VALUE(cause),
-    VALUE(failed_host), VALUE(exit_code), VALUE(start_unix_ms), VALUE(end_unix_ms))};
+    VALUE(failed_host), VALUE(exit_code), VALUE(start_unix_ms), VALUE(end_unix_ms),
+    ARRAY(failed_ranks, failed_rank_count), VALUE(outcome), VALUE(planned_restarts),
+    VALUE(attempt_start_unix_ms), ARRAY(ports, port_count), VALUE(replica))};
 #undef T
 
-#define T topod_membership
-const api_type api_membership = {
-    TYPE(&topod__v1__join_response__descriptor, VALUE(revision), VALUE(host),
-         ARRAY(ranks, local_rank_count), ARRAY(devices, local_rank_count), VALUE(spare),
-         VALUE(rank_count), VALUE(node_rank), VALUE(node_count), STRUCT(readiness, readiness),
+#define T topod_replica_order
+static const api_type api_replica_order = {
+    TYPE(&topod__v1__replica_order__descriptor, VALUE(revision), ARRAY(ranks, local_rank_count),
+         ARRAY(devices, local_rank_count), VALUE(rank_count), VALUE(node_rank), VALUE(node_count),
          VALUE(step), VALUE(attempt), STRUCT(run, run))};
 #undef T
 
+#define T topod_membership
+const api_type api_membership = {TYPE(
+    &topod__v1__join_response__descriptor, VALUE(revision), VALUE(host),
+    ARRAY(ranks, local_rank_count), ARRAY(devices, local_rank_count), VALUE(spare),
+    VALUE(rank_count), VALUE(node_rank), VALUE(node_count), STRUCT(readiness, readiness),
+    VALUE(step), VALUE(attempt), STRUCT(run, run), STRUCTS(replicas, replica_count, replica_order),
+    ARRAY(warnings, warning_count), VALUE(store_trouble), VALUE(dismissal))};
+#undef T
+
 #define T topod_worker_report
-const api_type api_worker_report = {TYPE(&topod__v1__worker_report__descriptor, VALUE(attempt),
-                                         VALUE(state), VALUE(master_port), VALUE(cause),
-                                         VALUE(exit_code))};
+const api_type api_worker_report = {
+    TYPE(&topod__v1__worker_report__descriptor, VALUE(attempt), VALUE(state), VALUE(master_port),
+         VALUE(cause), VALUE(exit_code), ARRAY(failed_ranks, failed_rank_count),
+         VALUE(failed_unix_ms), VALUE(secondary), VALUE(leaving), ARRAY(ports, port_count))};
 #undef T
 
 #define T topod_job_state
-const api_type api_job_state = {TYPE(&topod__v1__watch_response__descriptor, VALUE(job),
-                                     VALUE(revision), VALUE(rank_count), VALUE(ready),
-                                     STRUCT(run, run), VALUE(resume_token))};
+const api_type api_job_state = {TYPE(
+    &topod__v1__watch_response__descriptor, VALUE(job), VALUE(revision), VALUE(rank_count),
+    VALUE(ready), STRUCT(run, run), VALUE(resume_token), STRUCTS(replicas, replica_count, run))};
 #undef T
 
 #define T topod_host_set
@@ -315,12 +326,32 @@ static const api_type api_refusal = {TYPE(&topod__v1__refusal__descriptor, VALUE
 #undef T
 
 #define T topod_status
-const api_type api_status = {
-    TYPE(&topod__v1__get_status_response__descriptor, VALUE(revision), VALUE(rank_count),
-         VALUE(assigned), STRUCT(readiness, readiness), STRUCT(present, host_set),
-         STRUCT(missing, host_set), STRUCT(unknown, host_set), STRUCT(done, host_set),
-         STRUCT(spare, host_set), STRUCT(refused, host_set),
-         STRUCTS(refusals, refusal_count, refusal), STRUCT(run, run), VALUE(fingerprint))};
+const api_type api_status = {TYPE(
+    &topod__v1__get_status_response__descriptor, VALUE(revision), VALUE(rank_count),
+    VALUE(assigned), STRUCT(readiness, readiness), STRUCT(present, host_set),
+    STRUCT(missing, host_set), STRUCT(unknown, host_set), STRUCT(done, host_set),
+    STRUCT(spare, host_set), STRUCT(refused, host_set), STRUCTS(refusals, refusal_count, refusal),
+    STRUCT(run, run), VALUE(fingerprint), STRUCTS(replicas, replica_count, run),
+    ARRAY(warnings, warning_count), STRUCTS(displaced, displaced_count, refusal))};
+#undef T
+
+#define T topod_attempt
+static const api_type api_attempt = {
+    TYPE(&topod__v1__attempt__descriptor, VALUE(run_id), VALUE(attempt), VALUE(revision),
+         VALUE(start_unix_ms), VALUE(end_unix_ms), VALUE(outcome), VALUE(replica), VALUE(cause),
+         VALUE(failed_host), ARRAY(failed_ranks, failed_rank_count))};
+#undef T
+
+#define T topod_outcome_total
+static const api_type api_outcome_total = {TYPE(&topod__v1__outcome_total__descriptor,
+                                                VALUE(outcome), VALUE(replica), VALUE(count),
+                                                VALUE(lost_ms))};
+#undef T
+
+#define T topod_runs
+const api_type api_runs = {
+    TYPE(&topod__v1__list_runs_response__descriptor, STRUCTS(attempts, attempt_count, attempt),
+         STRUCTS(totals, total_count, outcome_total), VALUE(independent_replicas))};
 #undef T
 
 #define T topod_replaced

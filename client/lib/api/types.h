@@ -10,4 +10,4 @@ extern const api_type api_query, api_change, api_job_spec, api_tensor_spec, api_
 /* Results. */
 extern const api_type api_job, api_rank, api_groups, api_shards, api_tensor, api_devices,
     api_reshard, api_applied, api_jobs, api_revisions, api_restored, api_membership, api_job_state,
-    api_status, api_replaced, api_health, api_health_list;
+    api_status, api_runs, api_replaced, api_health, api_health_list;

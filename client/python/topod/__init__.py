@@ -12,6 +12,7 @@ from ._client import Client, connect
 from ._errors import Error
 from ._membership import Membership
 from ._types import (
+    Attempt,
     Axis,
     Box,
     Devices,
@@ -21,6 +22,7 @@ from ._types import (
     Iota,
     Job,
     JobState,
+    OutcomeTotal,
     Parallelism,
     Rank,
     RankMovement,
@@ -28,6 +30,7 @@ from ._types import (
     Refusal,
     Reshard,
     Run,
+    Runs,
     Seat,
     Shard,
     Shards,
@@ -39,6 +42,7 @@ from ._types import (
 )
 
 __all__ = [
+    "Attempt",
     "Axis",
     "Box",
     "Client",
@@ -51,6 +55,7 @@ __all__ = [
     "Job",
     "JobState",
     "Membership",
+    "OutcomeTotal",
     "Parallelism",
     "Rank",
     "RankMovement",
@@ -58,6 +63,7 @@ __all__ = [
     "Refusal",
     "Reshard",
     "Run",
+    "Runs",
     "Seat",
     "Shard",
     "Shards",

@@ -18,6 +18,7 @@ from ._types import (
     JobState,
     Rank,
     Reshard,
+    Runs,
     Shards,
     Status,
     Tensor,
@@ -253,6 +254,10 @@ class Client:
         name = self._name(job)
         return unpack(Status, self._transport.call("MembershipService/GetStatus", job=name))
 
+    def runs(self, job: str | None = None) -> Runs:
+        """The job's latest attempts, and what failures have cost it."""
+        return unpack(Runs, self._transport.call("MembershipService/ListRuns", job=self._name(job)))
+
     def watch(
         self, job: str | None = None, *, resume_token: str = ""
     ) -> Generator[JobState, None, None]:
@@ -274,6 +279,8 @@ class Client:
         location: Sequence[str] = (),
         fingerprint: str = "",
         expect: Mapping[str, int] | None = None,
+        aliases: Sequence[str] = (),
+        ordinal: int = 0,
     ) -> Membership:
         """Joins as `host`, by default this machine, and returns once it is admitted.
 
@@ -286,5 +293,7 @@ class Client:
             "location": axis_names(location) if location else [],
             "fingerprint": fingerprint,
             "expect": [{"name": name, "size": size} for name, size in (expect or {}).items()],
+            "aliases": axis_names(aliases) if aliases else [],
+            "ordinal": ordinal,
         }
         return Membership(self._transport, self._name(job), described)

@@ -220,7 +220,7 @@ class Reshard:
 @dataclass(frozen=True)
 class Run:
     id: str
-    state: str  # "running", "restarting", "succeeded" or "failed"
+    state: str  # "running", "restarting", "succeeded", "failed", or for a replica "stopped"
     attempt: int
     restart_count: int
     max_restarts: int
@@ -232,6 +232,47 @@ class Run:
     exit_code: int
     start_unix_ms: int
     end_unix_ms: int
+    outcome: str  # as in Attempt. This and the ranks go with `cause`
+    failed_ranks: tuple[int, ...]
+    planned_restarts: int  # not in restart_count
+    attempt_start_unix_ms: int
+    ports: tuple[int, ...]  # an engine's, at master_address
+    replica: int  # with independent replicas: its index on the dp axis
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One start of a run's workers."""
+
+    run_id: str
+    attempt: int
+    revision: int
+    start_unix_ms: int
+    end_unix_ms: int  # 0 while it runs
+    # "" while it runs; then "succeeded", "planned", "worker_failed", "hung", "host_lost",
+    # "host_left", "abandoned" or "superseded"
+    outcome: str
+    cause: str
+    failed_host: str
+    failed_ranks: tuple[int, ...]
+    replica: int
+
+
+@dataclass(frozen=True)
+class OutcomeTotal:
+    """What the attempts with one outcome add up to, since the job was made."""
+
+    outcome: str
+    replica: int
+    count: int
+    lost_ms: int  # from their ends until the same run had started again
+
+
+@dataclass(frozen=True)
+class Runs:
+    attempts: tuple[Attempt, ...]  # the latest, newest first
+    totals: tuple[OutcomeTotal, ...]
+    independent_replicas: bool
 
 
 @dataclass(frozen=True)
@@ -244,6 +285,7 @@ class JobState:
     ready: bool
     run: Run | None
     resume_token: str
+    replicas: tuple[Run, ...]  # the run of each independent replica
 
 
 @dataclass(frozen=True)
@@ -284,6 +326,9 @@ class Status:
     refusals: tuple[Refusal, ...]
     run: Run | None
     fingerprint: str
+    replicas: tuple[Run, ...]  # the run of each independent replica
+    warnings: tuple[str, ...]
+    displaced: tuple[Refusal, ...]  # hosts whose ranks the daemon gave to a spare
 
 
 @dataclass(frozen=True)
@@ -299,3 +344,4 @@ class Seat:
     node_rank: int
     node_count: int
     readiness: Readiness
+    warnings: tuple[str, ...]  # about the way in which ranks were dealt

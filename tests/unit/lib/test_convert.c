@@ -20,7 +20,7 @@ static const api_type *const roots[] = {
     &api_rank,        &api_groups,       &api_shards,   &api_tensor,        &api_devices,
     &api_reshard,     &api_applied,      &api_jobs,     &api_revisions,     &api_restored,
     &api_status,      &api_membership,   &api_replaced, &api_job_state,     &api_health,
-    &api_health_list,
+    &api_health_list, &api_runs,
 };
 
 static void visit(const api_type *type, void (*check)(const api_type *)) {
@@ -55,10 +55,22 @@ TEST(every_member_has_the_type_of_its_field) {
         visit(roots[i], check_members);
 }
 
+/* Fields that the library sees to itself, or that only `topoctl exec` and the daemon use. */
+static bool is_private(const api_type *type, const char *name) {
+    static const char *const names[] = {
+        "next_page_token", "process_id", "heartbeats", "heartbeat_ms", "grace_period_ms",
+        "ticket",          "recorded",   "peer_port",  "peer_key",     "peer_lost",
+        "peers",           "endings",    "progress"};
+    for (size_t i = 0; i < TOPO_COUNT(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return type == &api_worker_report && strcmp(name, "replica") == 0;
+}
+
 static void check_fields(const api_type *type) {
     for (unsigned i = 0; i < type->message->n_fields; i++) {
         const char *name = type->message->fields[i].name;
-        bool found = strcmp(name, "next_page_token") == 0 || strcmp(name, "process_id") == 0;
+        bool found = is_private(type, name);
         for (const api_field *member = type->fields; member->name; member++)
             found |= strcspn(member->path, ".") == strlen(name) &&
                      strncmp(member->path, name, strlen(name)) == 0;
