@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "server/runtime/runtime.h"
+#include "server/app/daemon.h"
 
 enum {
     EXIT_REFUSED = 1,
@@ -44,7 +44,7 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     configure_log(&options);
-    if (!srv_core_run(&options, &error)) {
+    if (!srv_daemon_run(&options, &error)) {
         topo_log(TOPO_LOG_ERROR, "%s", error.message);
         return EXIT_REFUSED;
     }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "server/api/api.h"
 #include "server/calls/query.h"
 #include "server/jobs/change.h"
 
@@ -13,7 +14,7 @@ static void submit(srv_request *request, srv_change *change, srv_changed_fn chan
     change->updated_by = srv_caller_name(&request->caller);
     change->peer = request->peer;
     topo_error error;
-    if (!srv_change_submit(request->core, change, changed, request, &error))
+    if (!srv_change_submit(request->jobs, change, changed, request, &error))
         srv_request_fail(request, &error);
 }
 

@@ -17,6 +17,7 @@ typedef struct {
 
 typedef struct {
     srv_handoff handoff;
+    srv_jobs *jobs;
     srv_sync sync;
     topo_arena arena;
     record *records;
@@ -75,12 +76,13 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
     backup *self = TOPO_CONTAINER_OF(sync, backup, sync);
     if (error)
         self->error = *error;
-    self->failed = error || !collect(self, sync->core->registry, &self->error);
+    self->failed = error || !collect(self, self->jobs->registry, &self->error);
     srv_handoff_return(&self->handoff);
 }
 
-static void take_backup(srv_handoff *handoff, srv_core *core) {
-    srv_sync_start(&TOPO_CONTAINER_OF(handoff, backup, handoff)->sync, core, on_synced);
+static void take_backup(srv_handoff *handoff) {
+    backup *self = TOPO_CONTAINER_OF(handoff, backup, handoff);
+    srv_sync_start(&self->sync, self->jobs->storage, on_synced);
 }
 
 /* ---- On the loop ---- */
@@ -141,10 +143,12 @@ static void on_taken(srv_handoff *handoff, srv_call *call) {
 static void begin(srv_call *call, ProtobufCMessage *request) {
     (void)request;
     backup *self = calloc(1, sizeof *self);
-    if (self)
-        srv_handoff_start(&self->handoff, call, take_backup, on_taken);
-    else
+    if (!self) {
         srv_call_fail_memory(call);
+        return;
+    }
+    self->jobs = call->jobs;
+    srv_handoff_start(&self->handoff, call, take_backup, on_taken);
 }
 
 static void end(srv_call *call, topo_code code) {

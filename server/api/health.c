@@ -1,7 +1,9 @@
 #include "server/api/health.h"
 
+#include <stdlib.h>
+
 #include "grpc/health/v1/health.pb-c.h"
-#include "server/calls/service.h"
+#include "server/api/api.h"
 
 typedef Grpc__Health__V1__HealthCheckResponse health_reply;
 typedef Grpc__Health__V1__HealthCheckResponse__ServingStatus health_status;
@@ -18,13 +20,17 @@ static const struct {
     {"topod.store", true},
 };
 
-static health_reply reply_for(const srv_core *core, const char *name) {
+static srv_health *health_of(const srv_call *call) {
+    return &((srv_api *)call->context)->health;
+}
+
+static health_reply reply_for(const srv_health *health, const char *name) {
     health_reply reply = GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__INIT;
     reply.status = STATUS(SERVICE_UNKNOWN);
     for (size_t i = 0; i < TOPO_COUNT(names); i++) {
         if (strcmp(name, names[i].name) == 0) {
-            bool serving =
-                core->phase == SRV_SERVING && (core->store_reachable || !names[i].needs_store);
+            bool serving = health->runtime->phase == SRV_SERVING &&
+                           (health->storage->reachable || !names[i].needs_store);
             reply.status = serving ? STATUS(SERVING) : STATUS(NOT_SERVING);
         }
     }
@@ -33,7 +39,7 @@ static health_reply reply_for(const srv_core *core, const char *name) {
 
 static void check(srv_call *call, ProtobufCMessage *message) {
     const char *name = ((Grpc__Health__V1__HealthCheckRequest *)message)->service;
-    health_reply reply = reply_for(call->loop->core, name);
+    health_reply reply = reply_for(health_of(call), name);
     if (reply.status != STATUS(SERVICE_UNKNOWN)) {
         rpc_call_reply(call->rpc, &reply.base);
         return;
@@ -50,7 +56,7 @@ static void list(srv_call *call, ProtobufCMessage *message) {
     health_reply statuses[TOPO_COUNT(names)];
     entry entries[TOPO_COUNT(names)], *pointers[TOPO_COUNT(names)];
     for (size_t i = 0; i < TOPO_COUNT(names); i++) {
-        statuses[i] = reply_for(call->loop->core, names[i].name);
+        statuses[i] = reply_for(health_of(call), names[i].name);
         entries[i] = (entry)GRPC__HEALTH__V1__HEALTH_LIST_RESPONSE__STATUSES_ENTRY__INIT;
         entries[i].key = (char *)names[i].name;
         entries[i].value = &statuses[i];
@@ -71,16 +77,44 @@ typedef struct {
 
 static void tell(srv_call *call) {
     watch *self = call->user;
-    health_reply reply = reply_for(call->loop->core, self->name);
+    health_reply reply = reply_for(health_of(call), self->name);
     if (reply.status != self->sent && rpc_call_has_room(call->rpc)) {
         self->sent = reply.status;
         rpc_call_send(call->rpc, &reply.base);
     }
 }
 
-void srv_health_tell_watchers(srv_loop *loop) {
-    TOPO_LIST_FOREACH (link, &loop->health_watches)
+static void tell_all(srv_broadcast *broadcast, srv_loop *loop) {
+    srv_health *health = TOPO_CONTAINER_OF(broadcast, srv_health, announcement);
+    TOPO_LIST_FOREACH (link, &health->watches[loop->index])
         tell(TOPO_CONTAINER_OF(link, watch, link)->call);
+}
+
+static void on_announced(srv_broadcast *broadcast) {
+    srv_health *health = TOPO_CONTAINER_OF(broadcast, srv_health, announcement);
+    bool again = health->announcements > 1;
+    health->announcements = 0;
+    if (again)
+        srv_health_announce(health);
+}
+
+void srv_health_announce(srv_health *health) {
+    if (health->announcements++ == 0)
+        srv_broadcast_start(&health->announcement, health->runtime, tell_all, on_announced);
+}
+
+bool srv_health_init(srv_health *health, srv_runtime *runtime, const srv_storage *storage,
+                     topo_error *error) {
+    *health = (srv_health){.runtime = runtime,
+                           .storage = storage,
+                           .watches = calloc(runtime->loop_count, sizeof *health->watches)};
+    for (size_t i = 0; health->watches && i < runtime->loop_count; i++)
+        topo_list_init(&health->watches[i]);
+    return health->watches || topo_fail_memory(error);
+}
+
+void srv_health_fini(srv_health *health) {
+    free(health->watches);
 }
 
 static void begin_watch(srv_call *call, ProtobufCMessage *message) {
@@ -92,7 +126,7 @@ static void begin_watch(srv_call *call, ProtobufCMessage *message) {
     *self = (watch){.call = call,
                     .name = ((Grpc__Health__V1__HealthCheckRequest *)message)->service,
                     .sent = STATUS(UNKNOWN)};
-    topo_list_append(&call->loop->health_watches, &self->link);
+    topo_list_append(&health_of(call)->watches[call->loop->index], &self->link);
     call->user = self;
     tell(call);
 }
@@ -126,7 +160,8 @@ static const srv_method methods[] = {
         .input = &grpc__health__v1__health_check_request__descriptor,
         .endless = true,
         .handler =
-            &(const srv_handler){.message = begin_watch, .writable = tell, .done = end_watch},
+            &(const srv_handler){
+                .message = begin_watch, .writable = tell, .done = end_watch, .draining = tell},
     },
 };
 

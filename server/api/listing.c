@@ -56,7 +56,7 @@ static bool fill_jobs(srv_request *request, Topod__V1__ListJobsResponse *reply, 
         return false;
     size_t count;
     const srv_job **jobs =
-        srv_registry_list(request->core->registry, false, &request->arena, &count);
+        srv_registry_list(request->jobs->registry, false, &request->arena, &count);
     page out = {.items = TOPO_ARENA_NEW(&request->arena, Topod__V1__Job *, count),
                 .most = in->page_size};
     if (!jobs || !out.items)
@@ -94,12 +94,12 @@ static bool fill_revisions(srv_request *request, Topod__V1__ListRevisionsRespons
                            topo_error *error) {
     const Topod__V1__ListRevisionsRequest *in = request->message;
     const char *last_text = read_token(in->job, in->page_token, &request->arena, error);
-    if (!last_text || !srv_registry_revision(request->core->registry, in->job, 0, error))
+    if (!last_text || !srv_registry_revision(request->jobs->registry, in->job, 0, error))
         return false;
     uint64_t last = UINT64_MAX;
     if (*last_text && !topo_parse_u64(last_text, strlen(last_text), &last))
         return topo_page_refuse(error);
-    const srv_job *job = srv_registry_find(request->core->registry, in->job);
+    const srv_job *job = srv_registry_find(request->jobs->registry, in->job);
     page out = {.items = TOPO_ARENA_NEW(&request->arena, Topod__V1__Job *, job->revision_count),
                 .most = in->page_size};
     if (!out.items)

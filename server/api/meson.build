@@ -1,5 +1,15 @@
-server_sources += files(
+schema_set = custom_target(
+  input: served_protos,
+  output: 'schema_set',
+  command: [protoc, '-I', proto_root, '--include_imports', '--include_source_info', '-o', '@OUTPUT@', served_protos],
+)
+schema_header = custom_target(input: schema_set, output: 'schema_set.h', command: [embed, '@INPUT@'], capture: true)
+
+services_deps = [calls_dep, membership_dep]
+services_lib = static_library(
+  'api',
   'admin.c',
+  'api.c',
   'backup.c',
   'health.c',
   'listing.c',
@@ -9,12 +19,7 @@ server_sources += files(
   'restore.c',
   'schemas.c',
   'topology_service.c',
+  schema_header,
+  dependencies: services_deps,
 )
-
-embed = find_program('embed.sh')
-schema_set = custom_target(
-  input: served_protos,
-  output: 'schema_set',
-  command: [protoc, '-I', proto_root, '--include_imports', '--include_source_info', '-o', '@OUTPUT@', served_protos],
-)
-server_sources += custom_target(input: schema_set, output: 'schema_set.h', command: [embed, '@INPUT@'], capture: true)
+services_dep = declare_dependency(link_with: services_lib, dependencies: services_deps)

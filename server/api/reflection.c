@@ -1,8 +1,8 @@
 /* grpc.reflection.v1 and v1alpha. Their messages are the same on the wire, so one handler serves
  * both. */
 #include "grpc/reflection/v1/reflection.pb-c.h"
+#include "server/api/api.h"
 #include "server/api/schemas.h"
-#include "server/calls/routes.h"
 
 #define ASKS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_REQUEST__MESSAGE_REQUEST_##name
 #define ANSWERS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_RESPONSE__MESSAGE_RESPONSE_##name

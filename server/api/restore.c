@@ -14,6 +14,7 @@
 #include "server/api/admin.h"
 #include "server/jobs/archive.h"
 #include "server/jobs/transaction.h"
+#include "server/runtime/broadcast.h"
 
 /* What an entry costs in memory, beyond its data. */
 #define ENTRY_OVERHEAD 4096
@@ -21,8 +22,8 @@
 typedef struct {
     srv_archive archive;
     srv_handoff handoff;
-    srv_core *core;
-    size_t charged;            /* to core->restore_bytes */
+    srv_jobs *jobs;
+    size_t charged;            /* to jobs->restore_bytes */
     const char *caller, *peer; /* in the archive's arena */
     uint64_t id;
     uint64_t shift; /* added to every revision's number */
@@ -38,7 +39,7 @@ typedef struct {
 } restore;
 
 static void restore_free(restore *self) {
-    atomic_fetch_sub(&self->core->restore_bytes, self->charged);
+    atomic_fetch_sub(&self->jobs->restore_bytes, self->charged);
     srv_archive_fini(&self->archive);
     free(self);
 }
@@ -61,7 +62,7 @@ static void finish(restore *self, const topo_error *error) {
                                      .peer = self->peer,
                                      .revision = error ? 0 : self->reply.revision},
                   error);
-    srv_broadcast_start(&self->broadcast, self->core, NULL, on_broadcast_done);
+    srv_broadcast_start(&self->broadcast, self->jobs->runtime, NULL, on_broadcast_done);
 }
 
 static bool encode_shifted(const srv_revision *revision, uint64_t shift, topo_buf *out) {
@@ -89,7 +90,7 @@ static void take_step(restore *self);
 
 static void on_committed(srv_commit *commit, const topo_error *error) {
     restore *self = TOPO_CONTAINER_OF(commit, restore, commit);
-    const srv_job *job = srv_registry_find_name(self->core->registry, self->archive.job);
+    const srv_job *job = srv_registry_find_name(self->jobs->registry, self->archive.job);
     if (error || self->steps == srv_archive_count(&self->archive) + 2) {
         self->reply.changed = !error;
         finish(self, error);
@@ -107,7 +108,7 @@ static void take_step(restore *self) {
     size_t step = self->steps++;
     topo_buf record = {0};
     srv_transaction transaction;
-    srv_transaction_init(&transaction, self->core->registry, self->archive.job);
+    srv_transaction_init(&transaction, self->jobs->registry, self->archive.job);
     transaction.head.restore_id = self->id;
     if (step == 0) {
         srv_transaction_drop_revisions(&transaction);
@@ -120,7 +121,7 @@ static void take_step(restore *self) {
     }
     if (record.failed ? topo_fail_memory(&self->error)
                       : srv_transaction_seal(&transaction, &self->error))
-        srv_commit_start(&self->commit, self->core, &transaction.txn, on_committed);
+        srv_commit_start(&self->commit, self->jobs->storage, &transaction.txn, on_committed);
     else
         finish(self, &self->error);
     srv_transaction_fini(&transaction);
@@ -148,7 +149,7 @@ static uint64_t shift_for(const srv_archive *archive, const srv_job *deleted) {
 static void on_synced(srv_sync *sync, const topo_error *error) {
     restore *self = TOPO_CONTAINER_OF(sync, restore, sync);
     const srv_archive *archive = &self->archive;
-    const srv_job *job = srv_registry_find_name(self->core->registry, archive->job);
+    const srv_job *job = srv_registry_find_name(self->jobs->registry, archive->job);
     size_t count = srv_archive_count(archive);
     const srv_revision *newest = count ? srv_archive_revision(archive, count - 1) : NULL;
     if (error) {
@@ -167,7 +168,8 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
         self->shift = newest ? shift_for(archive, job) : 0;
         self->reply.revision = newest ? newest->number + self->shift : 0;
         self->reply.revision_count = (uint32_t)count;
-        self->id = topo_hash(topo_monotonic_ns(), store_replica_id(self->core->store), 16) | 1;
+        self->id =
+            topo_hash(topo_monotonic_ns(), store_replica_id(self->jobs->storage->store), 16) | 1;
         take_step(self);
     }
 }
@@ -183,12 +185,12 @@ static void on_checked(uv_work_t *work, int status) {
     if (self->failed)
         finish(self, &self->error);
     else
-        srv_sync_start(&self->sync, self->core, on_synced);
+        srv_sync_start(&self->sync, self->jobs->storage, on_synced);
 }
 
-static void start(srv_handoff *handoff, srv_core *core) {
+static void start(srv_handoff *handoff) {
     restore *self = TOPO_CONTAINER_OF(handoff, restore, handoff);
-    uv_queue_work(&core->uv, &self->work, check_in_pool, on_checked);
+    uv_queue_work(&self->jobs->runtime->uv, &self->work, check_in_pool, on_checked);
 }
 
 /* ---- On the loop ---- */
@@ -206,7 +208,7 @@ static void on_restored(srv_handoff *handoff, srv_call *call) {
 static restore *restore_of(srv_call *call) {
     restore *self = call->user ? call->user : calloc(1, sizeof *self);
     if (self)
-        self->core = call->loop->core;
+        self->jobs = call->jobs;
     else
         srv_call_fail_memory(call);
     return call->user = self;
@@ -215,9 +217,9 @@ static restore *restore_of(srv_call *call) {
 /* A job is held in memory until it is complete, beyond the reach of rpc/'s limits. */
 static bool charge(restore *self, const Topod__V1__BackupEntry *entry, topo_error *error) {
     size_t cost = (entry ? entry->data.len : 0) + ENTRY_OVERHEAD;
-    uint64_t limit = self->core->options->max_restore_bytes;
+    uint64_t limit = self->jobs->limits.max_restore_bytes;
     self->charged += cost;
-    return atomic_fetch_add(&self->core->restore_bytes, cost) + cost <= limit ||
+    return atomic_fetch_add(&self->jobs->restore_bytes, cost) + cost <= limit ||
            topo_fail(error, TOPO_RESOURCE_EXHAUSTED,
                      "restores in progress are past the limit of %" PRIu64
                      " bytes; restore one job at a time, or raise --max-restore-bytes",

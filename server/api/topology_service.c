@@ -1,4 +1,5 @@
 /* TopologyService. Each method names the revision that it is about, and topology/ answers. */
+#include "server/api/api.h"
 #include "server/api/rank_reply.h"
 #include "server/calls/query.h"
 #include "topology/page.h"

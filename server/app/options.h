@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "rpc/limits.h"
+#include "server/membership/membership.h"
 
 /* Strings point into argv or the environment, and are NULL where a flag was not given. */
 typedef struct {
@@ -15,15 +16,15 @@ typedef struct {
     const char *data_dir;
     const char *store, *store_ca, *store_cert, *store_key;
     uint64_t store_timeout_ms, store_lease_ms;
-    uint64_t keep_revisions;
+    srv_job_limits jobs;
 
     const char *tls_cert, *tls_key, *tls_client_ca, *access_file;
 
-    uint64_t host_timeout_ms, grace_period_ms;
+    srv_membership_options membership;
     uint64_t drain_delay_ms, drain_timeout_ms;
     const char *log_format, *log_level;
 
-    uint64_t max_connections, max_waiting_calls, max_pending_changes, max_restore_bytes;
+    uint64_t max_connections, max_waiting_calls;
     rpc_limits limits;
 
     bool help, version;

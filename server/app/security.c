@@ -3,10 +3,9 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "server/calls/dispatch.h"
+#include "server/runtime/broadcast.h"
 
-static bool load_tls(srv_core *core, topo_error *error) {
-    const srv_options *options = core->options;
+static bool load_tls(srv_security *security, const srv_options *options, topo_error *error) {
     if (!options->tls_cert)
         return true;
     /* With an access file, a token does as well as a certificate. Without one, the certificate is
@@ -18,73 +17,72 @@ static bool load_tls(srv_core *core, topo_error *error) {
                                       error);
     if (!tls)
         return false;
-    rpc_tls_unref(core->tls);
-    core->tls = tls;
+    rpc_tls_unref(security->tls);
+    security->tls = tls;
     return true;
 }
 
-static bool load_access(srv_core *core, topo_error *error) {
-    if (!core->options->access_file)
+static bool load_access(srv_security *security, const srv_options *options, topo_error *error) {
+    if (!options->access_file)
         return true;
-    srv_access *access = srv_access_load(core->options->access_file, error);
+    srv_access *access = srv_access_load(options->access_file, error);
     if (!access)
         return false;
-    srv_access_unref(core->access);
-    core->access = access;
+    srv_access_unref(security->access);
+    security->access = access;
     return true;
 }
 
-bool srv_security_load(srv_core *core, topo_error *error) {
-    return load_tls(core, error) && load_access(core, error);
+bool srv_security_load(srv_security *security, const srv_options *options, topo_error *error) {
+    return load_tls(security, options, error) && load_access(security, options, error);
+}
+
+void srv_security_fini(srv_security *security) {
+    rpc_tls_unref(security->tls);
+    srv_access_unref(security->access);
 }
 
 typedef struct {
     srv_broadcast broadcast;
-    rpc_tls *tls;
-    srv_access *access;
+    srv_calls *calls;
+    srv_security loaded;
     bool whole;
 } reload;
 
 static void install(srv_broadcast *broadcast, srv_loop *loop) {
     const reload *self = TOPO_CONTAINER_OF(broadcast, reload, broadcast);
-    if (loop->rpc && self->tls && !loop->health_only)
-        rpc_server_set_tls(loop->rpc, self->tls);
-    if (self->access != loop->access)
-        srv_dispatch_set_access(loop, self->access);
+    srv_calls_reload(self->calls, loop, self->loaded.tls, self->loaded.access);
 }
 
 static void on_installed(srv_broadcast *broadcast) {
     reload *self = TOPO_CONTAINER_OF(broadcast, reload, broadcast);
-    srv_meter_count(broadcast->core->meter,
+    srv_meter_count(broadcast->runtime->meter,
                     self->whole ? SRV_COUNT_RELOADS : SRV_COUNT_RELOADS_FAILED);
     if (self->whole)
         topo_log(TOPO_LOG_INFO, "reloaded the certificates and the access file");
     else
         topo_log(TOPO_LOG_WARNING, "the reload was not complete");
-    rpc_tls_unref(self->tls);
-    srv_access_unref(self->access);
+    srv_security_fini(&self->loaded);
     free(self);
 }
 
-static bool reload_part(srv_core *core, bool (*load)(srv_core *, topo_error *), const char *what) {
-    topo_error error;
-    if (load(core, &error))
-        return true;
-    topo_log(TOPO_LOG_ERROR, "cannot reload, so keeping the old %s: %s", what, error.message);
+static bool keep_old(const char *what, const topo_error *error) {
+    topo_log(TOPO_LOG_ERROR, "cannot reload, so keeping the old %s: %s", what, error->message);
     return false;
 }
 
-void srv_security_reload(srv_core *core) {
+void srv_security_reload(srv_security *security, const srv_options *options, srv_calls *calls) {
     reload *self = malloc(sizeof *self);
     if (!self) {
         topo_log(TOPO_LOG_ERROR, "cannot reload: out of memory");
         return;
     }
-    self->whole = reload_part(core, load_tls, "certificates");
-    self->whole &= reload_part(core, load_access, "access file");
-    self->tls = rpc_tls_ref(core->tls);
-    self->access = srv_access_ref(core->access);
-    srv_broadcast_start(&self->broadcast, core, install, on_installed);
+    topo_error error;
+    self->whole = load_tls(security, options, &error) || keep_old("certificates", &error);
+    self->whole &= load_access(security, options, &error) || keep_old("access file", &error);
+    self->calls = calls;
+    self->loaded = (srv_security){rpc_tls_ref(security->tls), srv_access_ref(security->access)};
+    srv_broadcast_start(&self->broadcast, calls->runtime, install, on_installed);
 }
 
 bool srv_security_check_exposure(const srv_options *options, const srv_socket *socket,

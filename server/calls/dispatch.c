@@ -1,9 +1,9 @@
 #include "server/calls/dispatch.h"
 
 #include "server/access/audit.h"
+#include "server/calls/calls.h"
 #include "server/calls/lookup.h"
 #include "server/calls/request.h"
-#include "server/calls/routes.h"
 
 static const srv_route *route_of(const rpc_call *rpc) {
     return rpc_call_method(rpc)->user;
@@ -34,26 +34,31 @@ static srv_role opening_role(const srv_call *call) {
 
 static bool identify(srv_call *call, topo_error *error) {
     srv_credentials shown = {0};
-    if (call->loop->access) {
+    if (call->dispatcher->access) {
         const rpc_peer *peer = rpc_call_peer(call->rpc);
         shown.authorization = rpc_call_authorization(call->rpc);
         shown.authorization_size = shown.authorization ? strlen(shown.authorization) : 0;
         shown.certificate_names = peer->names;
         shown.certificate_name_count = peer->name_count;
     }
-    return srv_access_authenticate(call->loop->access, &shown, &call->caller, error) &&
+    return srv_access_authenticate(call->dispatcher->access, &shown, &call->caller, error) &&
            srv_caller_require(&call->caller, opening_role(call), NULL, error);
 }
 
 static void on_begin(rpc_call *rpc) {
-    srv_call call = {
-        .rpc = rpc, .loop = rpc_call_server_user(rpc), .method = route_of(rpc)->method};
+    srv_dispatcher *dispatcher = rpc_call_server_user(rpc);
+    srv_call call = {.rpc = rpc,
+                     .loop = dispatcher->loop,
+                     .dispatcher = dispatcher,
+                     .jobs = dispatcher->calls->options.jobs,
+                     .context = dispatcher->calls->options.context,
+                     .method = route_of(rpc)->method};
     topo_error error;
     if (call.method->role != SRV_ROLE_ANYONE && !identify(&call, &error)) {
         refuse(&call, NULL, &error);
         return;
     }
-    if (call.method->endless && call.loop->draining) {
+    if (call.method->endless && dispatcher->draining) {
         rpc_call_finish(rpc, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
         return;
     }
@@ -112,7 +117,7 @@ static void on_writable(rpc_call *rpc) {
 }
 
 static void on_done(rpc_call *rpc, topo_code code) {
-    srv_loop *loop = rpc_call_server_user(rpc);
+    const srv_dispatcher *dispatcher = rpc_call_server_user(rpc);
     srv_call *call = rpc_call_user(rpc);
     const srv_route *route = rpc_call_method(rpc) ? route_of(rpc) : NULL;
     if (call && route) {
@@ -120,7 +125,8 @@ static void on_done(rpc_call *rpc, topo_code code) {
         if (route->handler && route->handler->done)
             route->handler->done(call, code);
     }
-    srv_meter_call(loop->meter, route ? route->index : SIZE_MAX, code, rpc_call_duration_ns(rpc));
+    srv_meter_call(dispatcher->loop->meter, route ? route->index : SIZE_MAX, code,
+                   rpc_call_duration_ns(rpc));
 }
 
 const rpc_call_hooks srv_dispatch_hooks = {
@@ -144,20 +150,22 @@ static void check_again(rpc_call *rpc, void *access) {
     call->caller = renewed;
 }
 
-void srv_dispatch_set_access(srv_loop *loop, srv_access *access) {
-    if (loop->rpc)
-        rpc_server_each_call(loop->rpc, check_again, access);
-    srv_access_unref(loop->access);
-    loop->access = srv_access_ref(access);
+void srv_dispatch_set_access(srv_dispatcher *dispatcher, srv_access *access) {
+    rpc_server_each_call(dispatcher->loop->rpc, check_again, access);
+    srv_access_unref(dispatcher->access);
+    dispatcher->access = srv_access_ref(access);
 }
 
 static void end_if_endless(rpc_call *rpc, void *context) {
     (void)context;
-    const srv_call *call = rpc_call_user(rpc);
-    if (call && (call->method->endless || srv_lookup_is_waiting(call)))
-        rpc_call_finish(rpc, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
+    srv_call *call = rpc_call_user(rpc);
+    if (!call || !(call->method->endless || srv_lookup_is_waiting(call)))
+        return;
+    if (route_of(rpc)->handler->draining)
+        route_of(rpc)->handler->draining(call);
+    rpc_call_finish(rpc, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
 }
 
-void srv_dispatch_end_endless(srv_loop *loop) {
-    rpc_server_each_call(loop->rpc, end_if_endless, NULL);
+void srv_dispatch_end_endless(srv_dispatcher *dispatcher) {
+    rpc_server_each_call(dispatcher->loop->rpc, end_if_endless, NULL);
 }

@@ -16,7 +16,7 @@ extern const rpc_call_hooks srv_dispatch_hooks;
 TOPO_MUST_USE bool srv_dispatch_admit(srv_call *call, const ProtobufCMessage *request);
 
 /* Makes `access` the loop's table, and ends the calls that it no longer admits. */
-void srv_dispatch_set_access(srv_loop *loop, srv_access *access);
+void srv_dispatch_set_access(srv_dispatcher *dispatcher, srv_access *access);
 
 /* Ends the calls that a drain would otherwise wait on for ever. */
-void srv_dispatch_end_endless(srv_loop *loop);
+void srv_dispatch_end_endless(srv_dispatcher *dispatcher);

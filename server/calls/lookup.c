@@ -3,28 +3,23 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "server/calls/calls.h"
+#include "server/calls/handoff.h"
 #include "server/jobs/registry.h"
-#include "server/jobs/sync.h"
 #include "server/jobs/view.h"
-
-/* The calls on one loop that wait for one job. */
-typedef struct {
-    topo_list lookups;
-    char name[];
-} waiting_room;
 
 /* A lookup that could not be answered at once. It lies in its call's arena. */
 typedef struct srv_lookup {
     srv_call *call;
     srv_target target;
     srv_found_fn on_found;
-    topo_list link;
-    waiting_room *room; /* NULL unless it is waiting */
+    srv_view_waiter waiter;
 } srv_lookup;
 
 /* A question to the coordinator. */
 typedef struct {
     srv_handoff handoff;
+    srv_jobs *jobs;
     srv_target target; /* without `freshness`; `job` is `name` */
     uint64_t min_revision;
     bool newest;
@@ -59,7 +54,7 @@ static void give_up(question *self, const topo_error *error) {
 
 static void on_loaded(srv_load *load, srv_snapshot *snapshot, const topo_error *error) {
     question *self = TOPO_CONTAINER_OF(load, question, load);
-    srv_registry *registry = self->handoff.loop->core->registry;
+    srv_registry *registry = self->jobs->registry;
     srv_found *found = &self->found;
     if (!snapshot) {
         self->absent = !srv_registry_find(registry, self->name);
@@ -85,8 +80,8 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
     if (error)
         give_up(self, error);
     else
-        srv_registry_load(self->handoff.loop->core->registry, &self->load, self->name,
-                          self->target.revision, on_loaded);
+        srv_registry_load(self->jobs->registry, &self->load, self->name, self->target.revision,
+                          on_loaded);
 }
 
 static bool store_may_know_better(const question *self, const srv_registry *registry) {
@@ -100,10 +95,10 @@ static bool store_may_know_better(const question *self, const srv_registry *regi
            (!target->revision && self->min_revision > highest);
 }
 
-static void answer_question(srv_handoff *handoff, srv_core *core) {
+static void answer_question(srv_handoff *handoff) {
     question *self = TOPO_CONTAINER_OF(handoff, question, handoff);
-    if (store_may_know_better(self, core->registry))
-        srv_sync_start(&self->sync, core, on_synced);
+    if (store_may_know_better(self, self->jobs->registry))
+        srv_sync_start(&self->sync, self->jobs->storage, on_synced);
     else
         on_synced(&self->sync, NULL);
 }
@@ -119,82 +114,51 @@ static srv_lookup *keep_lookup(srv_call *call, const srv_target *target, srv_fou
     return call->lookup;
 }
 
-static waiting_room *room_for(srv_loop *loop, const char *job) {
-    waiting_room *room = topo_map_gets(&loop->waiting, job);
-    if (room)
-        return room;
-    size_t size = strlen(job) + 1;
-    room = malloc(sizeof *room + size);
-    if (!room)
-        return NULL;
-    topo_list_init(&room->lookups);
-    memcpy(room->name, job, size);
-    if (topo_map_puts(&loop->waiting, room->name, room))
-        return room;
-    free(room);
-    return NULL;
+static void on_woken(srv_view_waiter *waiter) {
+    srv_lookup *lookup = TOPO_CONTAINER_OF(waiter, srv_lookup, waiter);
+    atomic_fetch_sub(&lookup->call->dispatcher->calls->waiting_calls, 1);
+    if (rpc_call_is_open(lookup->call->rpc))
+        srv_find(lookup->call, &lookup->target, lookup->on_found);
 }
 
 static bool start_waiting(srv_call *call, const srv_target *target, srv_found_fn on_found,
                           topo_error *error) {
-    srv_core *core = call->loop->core;
-    if (call->loop->draining)
+    srv_calls *calls = call->dispatcher->calls;
+    if (call->dispatcher->draining)
         return topo_fail(error, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
-    if (atomic_load(&core->waiting_calls) >= core->options->max_waiting_calls)
+    if (atomic_load(&calls->waiting_calls) >= calls->options.max_waiting_calls)
         return topo_fail(error, TOPO_RESOURCE_EXHAUSTED,
                          "%" PRIu64
                          " calls are already waiting for jobs, which is the limit; ask again "
                          "later, or raise --max-waiting-calls",
-                         core->options->max_waiting_calls);
+                         calls->options.max_waiting_calls);
     srv_lookup *lookup = keep_lookup(call, target, on_found);
-    if (!lookup || !(lookup->room = room_for(call->loop, lookup->target.job)))
+    if (!lookup ||
+        !srv_views_wait(call->dispatcher->views, lookup->target.job, &lookup->waiter, on_woken))
         return topo_fail_memory(error);
-    topo_list_append(&lookup->room->lookups, &lookup->link);
-    atomic_fetch_add(&core->waiting_calls, 1);
+    atomic_fetch_add(&calls->waiting_calls, 1);
     return true;
 }
 
 void srv_find_later(srv_call *call, const srv_target *target, uint64_t seen,
                     srv_found_fn on_found) {
-    const srv_view *view = topo_map_gets(&call->loop->views, target->job);
+    const srv_compiled *view = srv_views_find(call->dispatcher->views, target->job);
     topo_error error;
-    if (view && view->compiled.newest && view->compiled.newest->number > seen)
+    if (view && view->newest && view->newest->number > seen)
         srv_find(call, target, on_found);
     else if (!start_waiting(call, target, on_found, &error))
         rpc_call_fail(call->rpc, &error);
 }
 
 bool srv_lookup_is_waiting(const srv_call *call) {
-    return call->lookup && call->lookup->room;
-}
-
-static void leave_room(srv_lookup *lookup) {
-    topo_list_remove(&lookup->link);
-    lookup->room = NULL;
-    atomic_fetch_sub(&lookup->call->loop->core->waiting_calls, 1);
+    return call->lookup && call->lookup->waiter.among;
 }
 
 void srv_lookup_end(srv_call *call) {
     if (!srv_lookup_is_waiting(call))
         return;
-    waiting_room *room = call->lookup->room;
-    leave_room(call->lookup);
-    if (topo_list_empty(&room->lookups))
-        free(topo_map_removes(&call->loop->waiting, room->name));
-}
-
-void srv_lookup_wake(srv_loop *loop, const char *job) {
-    /* Those who must wait on do so in a new room. */
-    waiting_room *room = topo_map_removes(&loop->waiting, job);
-    if (!room)
-        return;
-    TOPO_LIST_FOREACH (link, &room->lookups) {
-        srv_lookup *lookup = TOPO_CONTAINER_OF(link, srv_lookup, link);
-        leave_room(lookup);
-        if (rpc_call_is_open(lookup->call->rpc))
-            srv_find(lookup->call, &lookup->target, lookup->on_found);
-    }
-    free(room);
+    srv_views_cancel(call->dispatcher->views, &call->lookup->waiter);
+    atomic_fetch_sub(&call->dispatcher->calls->waiting_calls, 1);
 }
 
 static void on_answered(srv_handoff *handoff, srv_call *call) {
@@ -222,6 +186,7 @@ static bool ask_coordinator(srv_call *call, const srv_target *target, srv_found_
     question *self = keep_lookup(call, target, on_found) ? calloc(1, sizeof *self + size) : NULL;
     if (!self)
         return topo_fail_memory(error);
+    self->jobs = call->jobs;
     self->target = *target;
     self->target.job = memcpy(self->name, target->job, size);
     self->target.freshness = NULL;
@@ -233,26 +198,26 @@ static bool ask_coordinator(srv_call *call, const srv_target *target, srv_found_
     return true;
 }
 
-static bool find_in_view(const srv_loop *loop, const srv_target *target, srv_found *found) {
-    const srv_view *view = topo_map_gets(&loop->views, target->job);
-    if (!view || !(found->snapshot = srv_compiled_find(&view->compiled, target->revision)))
+static bool find_in_view(const srv_call *call, const srv_target *target, srv_found *found) {
+    const srv_compiled *view = srv_views_find(call->dispatcher->views, target->job);
+    if (!view || !(found->snapshot = srv_compiled_find(view, target->revision)))
         return false;
     const Topod__V1__Freshness *freshness = target->freshness;
-    if (freshness && freshness->newest && loop->core->store_shared)
+    if (freshness && freshness->newest && call->jobs->storage->shared)
         return false;
     if (freshness && !target->revision && found->snapshot->number < freshness->min_revision)
         return false;
     if (!target->base_revision)
         return true;
-    found->base = srv_compiled_find(&view->compiled, target->base_revision);
-    found->newest = view->compiled.newest;
+    found->base = srv_compiled_find(view, target->base_revision);
+    found->newest = view->newest;
     return found->base && found->newest;
 }
 
 void srv_find(srv_call *call, const srv_target *target, srv_found_fn on_found) {
     srv_found found = {0};
     topo_error error;
-    if (find_in_view(call->loop, target, &found))
+    if (find_in_view(call, target, &found))
         on_found(call, target, &found);
     else if (!ask_coordinator(call, target, on_found, &error))
         rpc_call_fail(call->rpc, &error);

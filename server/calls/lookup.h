@@ -33,9 +33,6 @@ void srv_find(srv_call *call, const srv_target *target, srv_found_fn on_found);
 /* The same, but first it waits for news of the job, unless the loop has a revision past `seen`. */
 void srv_find_later(srv_call *call, const srv_target *target, uint64_t seen, srv_found_fn on_found);
 
-/* Has the calls that wait for `job` look again. */
-void srv_lookup_wake(srv_loop *loop, const char *job);
-
 bool srv_lookup_is_waiting(const srv_call *call);
 
 /* Stops a call's waiting, if it is. Dispatch calls it for every call that ends. */

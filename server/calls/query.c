@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "server/calls/calls.h"
+
 #define PACKING_ROOM 4096
 
 typedef struct slow_query slow_query;
@@ -17,7 +19,7 @@ typedef struct {
  * first. */
 struct slow_query {
     uv_work_t work;
-    srv_loop *loop;
+    srv_dispatcher *dispatcher;
     topo_list turn;     /* in the loop's costly_queries, if it is one */
     query_state *state; /* NULL once the call is done */
     const srv_method *method;
@@ -52,15 +54,15 @@ static void answer_in_pool(uv_work_t *work) {
 static void on_slow_answer(uv_work_t *work, int status);
 
 static void start(slow_query *self) {
-    uv_queue_work(&self->loop->uv, &self->work, answer_in_pool, on_slow_answer);
+    uv_queue_work(&self->dispatcher->loop->uv, &self->work, answer_in_pool, on_slow_answer);
 }
 
 static bool awaits_its_turn(const slow_query *self) {
-    return !topo_list_empty(&self->turn) && self->loop->costly_queries.next != &self->turn;
+    return !topo_list_empty(&self->turn) && self->dispatcher->costly_queries.next != &self->turn;
 }
 
 static void slow_query_free(slow_query *self) {
-    topo_list *queue = &self->loop->costly_queries;
+    topo_list *queue = &self->dispatcher->costly_queries;
     bool had_the_turn = queue->next == &self->turn;
     topo_list_remove(&self->turn);
     if (had_the_turn && !topo_list_empty(queue))
@@ -101,10 +103,10 @@ static bool answer_slowly(query_state *state, const srv_found *found, bool costl
     srv_found_ref(found);
     state->slow = self;
     rpc_call_expect_large_reply(state->call->rpc);
-    self->loop = state->call->loop;
+    self->dispatcher = state->call->dispatcher;
     topo_list_init(&self->turn);
     if (costly)
-        topo_list_append(&self->loop->costly_queries, &self->turn);
+        topo_list_append(&self->dispatcher->costly_queries, &self->turn);
     if (!awaits_its_turn(self))
         start(self);
     return true;

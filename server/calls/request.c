@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "server/calls/calls.h"
 #include "server/calls/dispatch.h"
 
 /* A larger request is decoded in libuv's pool, so that the loop's queries do not wait for it. */
@@ -10,7 +11,7 @@
 #define LARGE_REQUESTS_MAX ((size_t)128 << 20)
 
 static void request_free(srv_request *request) {
-    atomic_fetch_sub(&request->core->request_bytes, request->charged);
+    atomic_fetch_sub(&request->calls->request_bytes, request->charged);
     srv_access_unref(request->caller.access);
     topo_arena_fini(&request->arena);
     rpc_buffer_fini(&request->buffer);
@@ -25,8 +26,7 @@ static void note_failure(srv_request *request, const topo_error *error) {
 
 /* ---- On the coordinator ---- */
 
-static void handle(srv_handoff *handoff, srv_core *core) {
-    (void)core;
+static void handle(srv_handoff *handoff) {
     srv_request *request = TOPO_CONTAINER_OF(handoff, srv_request, handoff);
     request->method->request(request);
 }
@@ -53,7 +53,7 @@ static void on_wrapped_up(uv_work_t *work, int status) {
 
 static void send_back(srv_request *request) {
     if (request->charged || request->reply)
-        uv_queue_work(&request->core->uv, &request->work, wrap_up, on_wrapped_up);
+        uv_queue_work(&request->calls->runtime->uv, &request->work, wrap_up, on_wrapped_up);
     else
         srv_handoff_return(&request->handoff);
 }
@@ -85,7 +85,7 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
 
 void srv_request_sync(srv_request *request, void (*then)(srv_request *request)) {
     request->synced = then;
-    srv_sync_start(&request->sync, request->core, on_synced);
+    srv_sync_start(&request->sync, request->jobs->storage, on_synced);
 }
 
 /* ---- On the loop ---- */
@@ -132,14 +132,16 @@ void srv_request_begin(srv_call *call, rpc_buffer *buffer) {
         return;
     }
     *request = (srv_request){
-        .core = call->loop->core,
+        .jobs = call->jobs,
+        .context = call->context,
+        .calls = call->dispatcher->calls,
         .handoff = {.loop = call->loop, .call = rpc_call_get_id(call->rpc)},
         .method = call->method,
         .buffer = *buffer,
         .charged = rpc_buffer_size(buffer) > SMALL_REQUEST ? rpc_buffer_size(buffer) : 0,
     };
     *buffer = (rpc_buffer){0};
-    size_t in_flight = atomic_fetch_add(&request->core->request_bytes, request->charged);
+    size_t in_flight = atomic_fetch_add(&request->calls->request_bytes, request->charged);
     request->peer = topo_arena_strdup(&request->arena, rpc_call_peer(call->rpc)->address);
     if (!request->peer) {
         srv_call_fail_memory(call);

@@ -2,18 +2,19 @@
  * as long as it needs, whatever becomes of the call. */
 #pragma once
 
-#include "server/calls/service.h"
+#include "server/calls/handoff.h"
 #include "server/jobs/snapshot.h"
-#include "server/jobs/sync.h"
 
 struct srv_request {
-    srv_core *core;
+    srv_jobs *jobs;
+    void *context;       /* from srv_calls_options */
     const void *message; /* of the method's input type */
     srv_caller caller;
     const char *peer; /* its address, for the audit log */
     topo_arena arena; /* for the handler's use too */
 
     /* request.c's. */
+    srv_calls *calls;
     srv_handoff handoff;
     const srv_method *method;
     srv_sync sync;

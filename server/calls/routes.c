@@ -1,18 +1,8 @@
 #include "server/calls/routes.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 
 #include "server/calls/query.h"
-
-const srv_service *const srv_services[] = {
-    &srv_health_service,
-    &srv_topology_service,
-    &srv_admin_service,
-    &srv_membership_service,
-    &srv_reflection_service,
-    &srv_reflection_alpha_service,
-    NULL,
-};
 
 static bool find_job_field(srv_route *route) {
     const ProtobufCMessageDescriptor *type = route->method->input;
@@ -69,32 +59,22 @@ static bool add(srv_routes *routes, const srv_method *method, topo_error *error)
            topo_fail(error, TOPO_INTERNAL, "%s has no field that names its job", method->path);
 }
 
-static bool add_all(srv_routes *routes, topo_error *error) {
+bool srv_routes_init(srv_routes *routes, const srv_service *const *services, topo_error *error) {
+    *routes = (srv_routes){.health_count = services[0]->method_count};
     size_t count = 0;
-    for (const srv_service *const *service = srv_services; *service; service++)
+    for (const srv_service *const *service = services; *service; service++)
         count += (*service)->method_count;
-    routes->health_count = srv_health_service.method_count;
     routes->methods = TOPO_ARENA_NEW(&routes->arena, rpc_method, count);
     routes->paths = TOPO_ARENA_NEW(&routes->arena, const char *, count);
     if (!routes->methods || !routes->paths)
         return topo_fail_memory(error);
-    for (const srv_service *const *service = srv_services; *service; service++)
+    for (const srv_service *const *service = services; *service; service++)
         for (size_t i = 0; i < (*service)->method_count; i++)
             if (!add(routes, &(*service)->methods[i], error))
                 return false;
     return true;
 }
 
-srv_routes *srv_routes_new(topo_error *error) {
-    srv_routes *routes = calloc(1, sizeof *routes);
-    if (routes ? add_all(routes, error) : topo_fail_memory(error))
-        return routes;
-    srv_routes_free(routes);
-    return NULL;
-}
-
-void srv_routes_free(srv_routes *routes) {
-    if (routes)
-        topo_arena_fini(&routes->arena);
-    free(routes);
+void srv_routes_fini(srv_routes *routes) {
+    topo_arena_fini(&routes->arena);
 }

@@ -16,20 +16,19 @@ typedef struct {
     size_t job_depth; /* 0 for SRV_NO_JOB */
 } srv_route;
 
-struct srv_routes {
+typedef struct {
     rpc_method *methods;
     const char **paths;
     size_t count;
     size_t health_count; /* the first so many are the health service's */
     topo_arena arena;
-};
+} srv_routes;
 
-/* All that the daemon serves, health first, ending with NULL. */
-extern const srv_service *const srv_services[];
-
-/* Fails for a row whose `job_field` is not in its input, as access could not be checked. */
-TOPO_MUST_USE srv_routes *srv_routes_new(topo_error *error);
-void srv_routes_free(srv_routes *routes);
+/* `services` has health first, and ends with NULL. It fails for a row whose `job_field` is not in
+ * its input, as access could not be checked. Call fini even then. */
+TOPO_MUST_USE bool srv_routes_init(srv_routes *routes, const srv_service *const *services,
+                                   topo_error *error);
+void srv_routes_fini(srv_routes *routes);
 
 /* The job that `request` names: perhaps "", and NULL for SRV_NO_JOB. */
 const char *srv_route_job(const srv_route *route, const ProtobufCMessage *request);

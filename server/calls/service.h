@@ -2,17 +2,20 @@
  *
  * A row says who may call a method and where it runs:
  *
- *   .query    on the worker loop, from a snapshot            (server/query.h)
- *   .request  on the coordinator, with one reply             (server/request.h)
+ *   .query    on the worker loop, from a snapshot            (query.h)
+ *   .request  on the coordinator, with one reply             (request.h)
  *   .handler  on the worker loop, with the call's own hooks  (below)
  *
- * Access is checked before any of them sees a message, in server/dispatch.c alone.
+ * Access is checked before any of them sees a message, in dispatch.c alone.
  */
 #pragma once
 
-#include "server/runtime/loop.h"
+#include "server/access/access.h"
+#include "server/jobs/jobs.h"
 
 typedef struct srv_call srv_call;
+typedef struct srv_calls srv_calls;
+typedef struct srv_dispatcher srv_dispatcher;
 typedef struct srv_query_method srv_query_method;
 typedef struct srv_request srv_request;
 
@@ -23,6 +26,7 @@ typedef struct {
     void (*half_close)(srv_call *call);
     void (*writable)(srv_call *call);
     void (*done)(srv_call *call, topo_code code);
+    void (*draining)(srv_call *call); /* a drain is about to end an `endless` call */
 } srv_handler;
 
 /* For `job_field`: the request names no job. The caller needs the role on at least one, and the
@@ -52,13 +56,13 @@ typedef struct {
     size_t method_count;
 } srv_service;
 
-extern const srv_service srv_admin_service, srv_health_service, srv_membership_service,
-    srv_reflection_service, srv_reflection_alpha_service, srv_topology_service;
-
 /* It lies in its rpc_call's arena, and lasts until `done` returns. */
 struct srv_call {
     rpc_call *rpc;
     srv_loop *loop;
+    srv_dispatcher *dispatcher;
+    srv_jobs *jobs;
+    void *context; /* from srv_calls_options */
     const srv_method *method;
     srv_caller caller;
     const char *job; /* as its first message named it; NULL before that, and for SRV_NO_JOB */
@@ -72,25 +76,3 @@ srv_call *srv_call_find(srv_loop *loop, rpc_call_id id);
 static inline void srv_call_fail_memory(const srv_call *call) {
     rpc_call_finish(call->rpc, TOPO_RESOURCE_EXHAUSTED, "out of memory");
 }
-
-/* A trip from a call's loop to the coordinator and back. It outlives the call if it must, so embed
- * it in something from malloc, never in the call's arena. */
-typedef struct srv_handoff srv_handoff;
-
-/* On the coordinator. It leads, now or later, to one srv_handoff_return. */
-typedef void (*srv_handoff_fn)(srv_handoff *handoff, srv_core *core);
-
-/* On the loop. `call` is NULL if it has ended. */
-typedef void (*srv_handoff_back_fn)(srv_handoff *handoff, srv_call *call);
-
-struct srv_handoff {
-    topo_message message;
-    srv_loop *loop;
-    rpc_call_id call;
-    srv_handoff_fn there;
-    srv_handoff_back_fn back;
-};
-
-void srv_handoff_start(srv_handoff *handoff, srv_call *call, srv_handoff_fn there,
-                       srv_handoff_back_fn back);
-void srv_handoff_return(srv_handoff *handoff);

@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "server/http/route.h"
 
 /* A coordinator that has been silent for so long is not waited for. */
 #define COORDINATOR_PATIENCE_MS (3 * SRV_BEAT_INTERVAL_MS)
@@ -145,7 +144,8 @@ static void on_coordinator(topo_message *message) {
 
 static enum MHD_Result ask_coordinator(exchange *asking) {
     srv_exchanges *set = asking->set;
-    uint64_t silence_ms = srv_metrics_silence_ms(set->core->metrics, 0, topo_monotonic_ms());
+    uint64_t silence_ms =
+        srv_metrics_silence_ms(set->site.runtime->metrics, 0, topo_monotonic_ms());
     if (silence_ms > COORDINATOR_PATIENCE_MS || set->away_count == SRV_MAX_EXCHANGES_AWAY)
         return finish(asking, asking->request.route->audience == SRV_HTTP_SCRAPE ||
                                   topo_fail(&asking->request.error, TOPO_UNAVAILABLE,
@@ -153,7 +153,7 @@ static enum MHD_Result ask_coordinator(exchange *asking) {
     MHD_suspend_connection(asking->connection);
     topo_list_append(&set->away, &asking->in_away);
     set->away_count++;
-    topo_mailbox_post(&set->core->mailbox, &asking->message, on_coordinator);
+    topo_mailbox_post(&set->site.runtime->mailbox, &asking->message, on_coordinator);
     return MHD_YES;
 }
 
@@ -182,6 +182,7 @@ static bool admit(exchange *fresh, srv_relay *relay, const char *path) {
 
     uv_mutex_lock(&fresh->set->lock);
     srv_access *access = srv_access_ref(fresh->set->access);
+    request->certificate_expiry = fresh->set->tls ? rpc_tls_expiry(fresh->set->tls) : 0;
     uv_mutex_unlock(&fresh->set->lock);
     bool admitted = srv_http_admit(request, &arrival, access);
     srv_access_ref(request->caller.access);
@@ -224,7 +225,7 @@ enum MHD_Result srv_exchanges_handle(void *user, struct MHD_Connection *connecti
         return MHD_NO;
     fresh->set = set;
     fresh->connection = connection;
-    fresh->request.core = set->core;
+    fresh->request.site = &set->site;
 
     bool ok = admit(fresh, relay, path);
     if (ok && !fresh->request.redirect && fresh->request.route->gather)
@@ -247,7 +248,7 @@ void srv_exchanges_connect(srv_exchanges *set, struct MHD_Daemon *daemon, int cl
     MHD_add_connection(daemon, served, (struct sockaddr *)&address, sizeof address);
 }
 
-static void replace_settings(srv_exchanges *set, srv_access *access, rpc_tls *tls) {
+void srv_exchanges_reload(srv_exchanges *set, srv_access *access, rpc_tls *tls) {
     uv_mutex_lock(&set->lock);
     srv_access_unref(set->access);
     rpc_tls_unref(set->tls);
@@ -256,12 +257,9 @@ static void replace_settings(srv_exchanges *set, srv_access *access, rpc_tls *tl
     uv_mutex_unlock(&set->lock);
 }
 
-void srv_exchanges_reload(srv_exchanges *set) {
-    replace_settings(set, set->core->access, set->core->tls);
-}
-
-bool srv_exchanges_init(srv_exchanges *set, srv_core *core, uv_loop_t *loop, topo_error *error) {
-    *set = (srv_exchanges){.core = core, .loop = loop};
+bool srv_exchanges_init(srv_exchanges *set, const srv_http_site *site, uv_loop_t *loop,
+                        topo_error *error) {
+    *set = (srv_exchanges){.site = *site, .loop = loop};
     topo_list_init(&set->relays.all);
     topo_list_init(&set->away);
     if (uv_mutex_init(&set->lock) != 0)
@@ -270,7 +268,7 @@ bool srv_exchanges_init(srv_exchanges *set, srv_core *core, uv_loop_t *loop, top
         uv_mutex_destroy(&set->lock);
         return false;
     }
-    srv_exchanges_reload(set);
+
     return true;
 }
 
@@ -282,6 +280,6 @@ void srv_exchanges_close(srv_exchanges *set) {
         away->connection = NULL;
     }
     srv_relays_close(&set->relays);
-    replace_settings(set, NULL, NULL);
+    srv_exchanges_reload(set, NULL, NULL);
     uv_mutex_destroy(&set->lock);
 }

@@ -8,12 +8,12 @@
 #include <microhttpd.h>
 
 #include "server/http/relay.h"
-#include "server/runtime/runtime.h"
+#include "server/http/route.h"
 
 #define SRV_MAX_EXCHANGES_AWAY 32
 
 typedef struct {
-    srv_core *core;
+    srv_http_site site;
     uv_loop_t *loop;
     topo_mailbox mailbox;
     srv_relays relays;
@@ -26,16 +26,16 @@ typedef struct {
 } srv_exchanges;
 
 /* On the coordinator, before `loop` runs. */
-TOPO_MUST_USE bool srv_exchanges_init(srv_exchanges *set, srv_core *core, uv_loop_t *loop,
-                                      topo_error *error);
+TOPO_MUST_USE bool srv_exchanges_init(srv_exchanges *set, const srv_http_site *site,
+                                      uv_loop_t *loop, topo_error *error);
 
 /* Closes the relays and the mailbox, and resumes every connection, as MHD_stop_daemon requires.
  * The coordinator must be waiting for this thread to end, and keep `set` until it has read its
  * mail. */
 void srv_exchanges_close(srv_exchanges *set);
 
-/* On the coordinator: takes up the core's access table and certificate. */
-void srv_exchanges_reload(srv_exchanges *set);
+/* On the coordinator: takes up an access table and a certificate. */
+void srv_exchanges_reload(srv_exchanges *set, srv_access *access, rpc_tls *tls);
 
 /* Has `daemon` serve `client`, a non-blocking socket; or closes it. */
 void srv_exchanges_connect(srv_exchanges *set, struct MHD_Daemon *daemon, int client,

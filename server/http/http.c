@@ -120,12 +120,14 @@ static bool start_serving(srv_http *http, topo_error *error) {
     return status == 0 || fail_to_start(error, uv_strerror(status));
 }
 
-static bool start_loop(srv_http *http, srv_core *core, topo_error *error) {
+static bool start_loop(srv_http *http, const srv_http_site *site, srv_access *access, rpc_tls *tls,
+                       topo_error *error) {
     int status = uv_loop_init(&http->uv);
     if (status != 0)
         return fail_to_start(error, uv_strerror(status));
     http->uv.data = http;
-    if (srv_exchanges_init(&http->exchanges, core, &http->uv, error)) {
+    if (srv_exchanges_init(&http->exchanges, site, &http->uv, error)) {
+        srv_exchanges_reload(&http->exchanges, access, tls);
         if (start_serving(http, error))
             return true;
         shut_down(http);
@@ -134,20 +136,21 @@ static bool start_loop(srv_http *http, srv_core *core, topo_error *error) {
     return false;
 }
 
-srv_http *srv_http_start(srv_core *core, int listen_fd, topo_error *error) {
+srv_http *srv_http_start(const srv_http_site *site, srv_access *access, rpc_tls *tls, int listen_fd,
+                         topo_error *error) {
     srv_http *http = calloc(1, sizeof *http);
     if (http)
         http->listen_fd = listen_fd;
-    if (http ? start_loop(http, core, error) : topo_fail_memory(error))
+    if (http ? start_loop(http, site, access, tls, error) : topo_fail_memory(error))
         return http;
     close(listen_fd);
     free(http);
     return NULL;
 }
 
-void srv_http_reload(srv_http *http) {
+void srv_http_reload(srv_http *http, srv_access *access, rpc_tls *tls) {
     if (http)
-        srv_exchanges_reload(&http->exchanges);
+        srv_exchanges_reload(&http->exchanges, access, tls);
 }
 
 static void on_release(topo_message *message) {
@@ -161,5 +164,5 @@ void srv_http_stop(srv_http *http) {
     uv_thread_join(&http->thread);
     close(http->listen_fd);
     /* Exchanges may still lie in the coordinator's mailbox. This message comes after them. */
-    topo_mailbox_post(&http->exchanges.core->mailbox, &http->release, on_release);
+    topo_mailbox_post(&http->exchanges.site.runtime->mailbox, &http->release, on_release);
 }

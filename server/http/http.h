@@ -8,16 +8,19 @@
  */
 #pragma once
 
-#include "server/runtime/runtime.h"
+#include "rpc/tls.h"
+#include "server/http/route.h"
 
 typedef struct srv_http srv_http;
 
-/* `listen_fd` is listening, and is the listener's from here on, even if this fails. */
-TOPO_MUST_USE srv_http *srv_http_start(srv_core *core, int listen_fd, topo_error *error);
+/* `listen_fd` is listening, and is the listener's from here on, even if this fails. `access` and
+ * `tls` may be NULL. */
+TOPO_MUST_USE srv_http *srv_http_start(const srv_http_site *site, srv_access *access, rpc_tls *tls,
+                                       int listen_fd, topo_error *error);
 
-/* Takes up the core's access table for later requests, and its certificate for later connections.
- * Takes NULL. */
-void srv_http_reload(srv_http *http);
+/* Takes up an access table for later requests, and a certificate for later connections. Takes a
+ * NULL `http`. */
+void srv_http_reload(srv_http *http, srv_access *access, rpc_tls *tls);
 
 /* Closes the connections and joins the thread. The rest is freed by a message, so call it before
  * the coordinator's mailbox closes. Takes NULL. */

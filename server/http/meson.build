@@ -13,14 +13,19 @@ page_files = custom_target(
   command: [embed, '@INPUT@'],
   capture: true,
 )
-server_deps += [dependency('libmicrohttpd'), declare_dependency(sources: page_files)]
-server_sources += files(
-  'relay.c',
+
+http_deps = [access_dep, membership_dep, dependency('libmicrohttpd')]
+http_lib = static_library(
+  'http',
   'exchange.c',
   'http.c',
   'message_json.c',
   'page.c',
   'page_data.c',
   'probes.c',
+  'relay.c',
   'route.c',
+  page_files,
+  dependencies: http_deps,
 )
+http_dep = declare_dependency(link_with: http_lib, dependencies: http_deps)

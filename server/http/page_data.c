@@ -18,17 +18,17 @@ static const char *comma(size_t index) {
 }
 
 static bool check_loaded(srv_http_request *request) {
-    return request->core->phase != SRV_STARTING ||
+    return request->site->runtime->phase != SRV_STARTING ||
            topo_fail(&request->error, TOPO_UNAVAILABLE, "the store has not been read yet");
 }
 
 /* A line or two for each job, so this is written on the coordinator, with nothing to copy first. */
 static bool gather_jobs(srv_http_request *request) {
-    srv_core *core = request->core;
+    const srv_http_site *site = request->site;
     size_t count, shown = 0;
     if (!check_loaded(request))
         return false;
-    const srv_job **jobs = srv_registry_list(core->registry, false, &request->arena, &count);
+    const srv_job **jobs = srv_registry_list(site->jobs->registry, false, &request->arena, &count);
     if (!jobs)
         return topo_fail_memory(&request->error);
 
@@ -38,7 +38,7 @@ static bool gather_jobs(srv_http_request *request) {
         if (!srv_caller_may(&request->caller, SRV_ROLE_READER, jobs[i]->name))
             continue;
         const srv_revision *newest = jobs[i]->revisions[jobs[i]->revision_count - 1];
-        srv_host_counts hosts = srv_membership_counts(core->membership, jobs[i]->name);
+        srv_host_counts hosts = srv_membership_counts(site->membership, jobs[i]->name);
         topo_buf_printf(out, "%s{\"name\":", comma(shown++));
         topo_append_json_string(out, jobs[i]->name);
         topo_buf_printf(out,
@@ -56,12 +56,13 @@ static bool render_jobs(srv_http_request *request) {
     topo_buf_puts(out, "],\"caller\":");
     topo_append_json_string(out,
                             request->caller.unrestricted ? "" : srv_caller_name(&request->caller));
-    topo_buf_printf(out, ",\"store_up\":%s}\n", request->core->store_reachable ? "true" : "false");
+    topo_buf_printf(out, ",\"store_up\":%s}\n",
+                    request->site->jobs->storage->reachable ? "true" : "false");
     return true;
 }
 
 static bool gather_snapshot(srv_http_request *request) {
-    srv_registry *registry = request->core->registry;
+    srv_registry *registry = request->site->jobs->registry;
     if (!check_loaded(request) ||
         !srv_registry_revision(registry, request->job, 0, &request->error))
         return false;
@@ -72,7 +73,7 @@ static bool gather_snapshot(srv_http_request *request) {
 
 static bool gather_status(srv_http_request *request) {
     if (gather_snapshot(request))
-        request->gathered = srv_membership_status(request->core->membership, request->job,
+        request->gathered = srv_membership_status(request->site->membership, request->job,
                                                   &request->arena, &request->error);
     return request->gathered != NULL;
 }

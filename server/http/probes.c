@@ -10,7 +10,7 @@
 
 /* It never depends on the store: a restart would throw away what the daemon can still answer. */
 static bool render_health(srv_http_request *request) {
-    const srv_metrics *metrics = request->core->metrics;
+    const srv_metrics *metrics = request->site->runtime->metrics;
     uint64_t now_ms = topo_monotonic_ms();
     size_t loop;
     if (srv_metrics_find_stuck(metrics, now_ms, &loop))
@@ -25,15 +25,15 @@ static bool render_health(srv_http_request *request) {
 /* All replicas lose etcd at the same moment. Were they then not ready, an orchestrator would take
  * every one of them from the workers, whose queries they can still answer. */
 static bool render_readiness(srv_http_request *request) {
-    srv_core *core = request->core;
-    srv_phase phase = core->phase;
+    const srv_http_site *site = request->site;
+    srv_phase phase = site->runtime->phase;
     if (phase != SRV_SERVING)
         return topo_fail(&request->error, TOPO_UNAVAILABLE, "%s",
                          phase == SRV_DRAINING ? "draining"
                                                : "starting: the store has not been read yet");
-    if (core->store_reachable)
+    if (site->jobs->storage->reachable)
         topo_buf_puts(&request->body, "ok\n");
-    else if (core->options->store)
+    else if (site->jobs->storage->shared)
         topo_buf_puts(&request->body, "degraded: the store is out of reach; queries are answered "
                                       "from memory, and changes are refused\n");
     else
@@ -78,22 +78,20 @@ typedef struct {
     job_figures *visible; /* the jobs that the caller may read */
     size_t visible_count;
     size_t job_count, incomplete_count; /* of all jobs */
-    int64_t certificate_expiry;
 } scrape;
 
 static bool gather_metrics(srv_http_request *request) {
-    srv_core *core = request->core;
+    const srv_http_site *site = request->site;
     size_t count = 0;
-    const srv_job **jobs = srv_registry_list(core->registry, false, &request->arena, &count);
+    const srv_job **jobs = srv_registry_list(site->jobs->registry, false, &request->arena, &count);
     job_figures *visible = TOPO_ARENA_NEW(&request->arena, job_figures, count);
     scrape *found = TOPO_ARENA_NEW(&request->arena, scrape, 1);
     if (!jobs || !visible || !found)
         return topo_fail_memory(&request->error);
     *found = (scrape){.visible = visible, .job_count = count};
-    found->certificate_expiry = core->tls ? rpc_tls_expiry(core->tls) : 0;
 
     for (size_t i = 0; i < count; i++) {
-        srv_host_counts hosts = srv_membership_counts(core->membership, jobs[i]->name);
+        srv_host_counts hosts = srv_membership_counts(site->membership, jobs[i]->name);
         found->incomplete_count += hosts.present > 0 && !hosts.ready;
         if (!srv_caller_may(&request->caller, SRV_ROLE_READER, jobs[i]->name))
             continue;
@@ -136,19 +134,21 @@ static void write_jobs(topo_buf *out, const scrape *found) {
 }
 
 static bool render_metrics(srv_http_request *request) {
-    srv_core *core = request->core;
+    const srv_http_site *site = request->site;
     topo_buf *out = &request->body;
     srv_metrics_describe(out, "topod_build_info", "gauge", "1, with the daemon's version.");
     topo_buf_puts(out, "topod_build_info{version=\"" TOPOD_VERSION "\"} 1\n");
     write_gauge(out, "topod_serving", "1 once the store has been read, until the daemon drains.",
-                core->phase == SRV_SERVING);
-    write_gauge(out, "topod_store_up", "1 while the store is within reach.", core->store_reachable);
-    srv_metrics_write(core->metrics, topo_monotonic_ms(), out);
+                site->runtime->phase == SRV_SERVING);
+    write_gauge(out, "topod_store_up", "1 while the store is within reach.",
+                site->jobs->storage->reachable);
+    srv_metrics_write(site->runtime->metrics, topo_monotonic_ms(), out);
 
     const scrape *found = request->gathered;
-    if (found && found->certificate_expiry > 0)
+    if (request->certificate_expiry > 0)
         write_gauge(out, "topod_tls_certificate_expiry_timestamp_seconds",
-                    "When the daemon's certificate expires.", (uint64_t)found->certificate_expiry);
+                    "When the daemon's certificate expires.",
+                    (uint64_t)request->certificate_expiry);
     if (found)
         write_jobs(out, found);
     return true;

@@ -67,9 +67,8 @@ static bool is_local(const srv_http_arrival *arrival) {
 }
 
 /* Without an access file, a client certificate is the only check, and plain text would skip it. */
-static bool needs_https(const srv_options *options, const srv_http_arrival *arrival) {
-    return options->tls_cert && !arrival->encrypted &&
-           (!is_local(arrival) || (options->tls_client_ca && !options->access_file));
+static bool needs_https(const srv_http_site *site, const srv_http_arrival *arrival) {
+    return site->has_tls && !arrival->encrypted && (!is_local(arrival) || site->needs_certificate);
 }
 
 static bool redirect_to_https(srv_http_request *request, const srv_http_arrival *arrival) {
@@ -92,7 +91,7 @@ static bool check_access(srv_http_request *request, const srv_http_arrival *arri
                topo_fail(error, TOPO_PERMISSION_DENIED,
                          "this daemon takes credentials and shows jobs only over HTTPS, on this "
                          "same port");
-    if (!access && !request->core->options->insecure && !arrival->encrypted && !is_local(arrival))
+    if (!access && !request->site->insecure && !arrival->encrypted && !is_local(arrival))
         return optional || topo_fail(error, TOPO_PERMISSION_DENIED,
                                      "without an access file or --insecure, jobs are shown only at "
                                      "localhost and its addresses");
@@ -105,7 +104,7 @@ bool srv_http_admit(srv_http_request *request, const srv_http_arrival *arrival,
                     srv_access *access) {
     if (!find_route(request, arrival->path))
         return false;
-    bool exposed = needs_https(request->core->options, arrival);
+    bool exposed = needs_https(request->site, arrival);
     if (request->route->audience == SRV_HTTP_PROBE)
         return true;
     if (request->route->audience == SRV_HTTP_ASSET)

@@ -8,19 +8,30 @@
 #include "base/arena.h"
 #include "base/buf.h"
 #include "rpc/address.h"
+#include "server/access/access.h"
 #include "server/jobs/snapshot.h"
-#include "server/runtime/runtime.h"
+#include "server/membership/membership.h"
 
 typedef struct srv_http_route srv_http_route;
 
+/* What the listener shows, and how it is guarded. */
+typedef struct {
+    srv_runtime *runtime;
+    srv_jobs *jobs;
+    srv_membership *membership;
+    bool insecure, has_tls;
+    bool needs_certificate; /* a client's certificate is the only check of who it is */
+} srv_http_site;
+
 /* One request and its reply. One thread has it at a time. */
 typedef struct {
-    srv_core *core;
+    const srv_http_site *site;
     const srv_http_route *route;
     srv_caller caller; /* holds a reference to its table */
     const char *job;   /* these two are from the path, where the route has them */
     uint32_t rank;
-    const char *page_token; /* "" if there is none */
+    const char *page_token;     /* "" if there is none */
+    int64_t certificate_expiry; /* of the daemon's; 0 without one */
     topo_arena arena;
 
     void *gathered;         /* in `arena`; NULL if the coordinator was not asked */

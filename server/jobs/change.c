@@ -6,10 +6,9 @@
 #include "base/id.h"
 #include "server/access/audit.h"
 #include "server/jobs/draft.h"
-#include "server/jobs/sync.h"
+#include "server/jobs/storage.h"
 #include "server/jobs/transaction.h"
-#include "server/membership/membership.h"
-#include "server/runtime/loop.h"
+#include "server/runtime/broadcast.h"
 
 #define COMMENT_MAX 4096
 #define REQUEST_ID_MAX 1024
@@ -17,7 +16,7 @@
 #define ATTEMPTS 64
 
 typedef struct {
-    srv_core *core;
+    srv_jobs *jobs;
     srv_change change;
     srv_changed_fn changed;
     void *arg;
@@ -41,7 +40,7 @@ typedef struct {
     srv_broadcast broadcast;
 } pending;
 
-static void on_turn(topo_message *message);
+static void on_first_in_queue(topo_message *message);
 static void attempt(pending *self);
 
 /* ---- Ending ---- */
@@ -71,16 +70,16 @@ static void audit(const pending *self) {
 }
 
 static void finish(pending *self) {
-    srv_core *core = self->core;
-    topo_map_removes(&core->changing, self->change.job);
+    srv_jobs *jobs = self->jobs;
+    topo_map_removes(&jobs->changing, self->change.job);
     if (!topo_list_empty(&self->queue)) {
         pending *next = TOPO_CONTAINER_OF(self->queue.next, pending, queue);
         topo_list_remove(&self->queue);
         /* The slot just freed is there for it, so this cannot fail. */
-        if (topo_map_puts(&core->changing, next->change.job, next))
-            topo_mailbox_post(&core->mailbox, &next->message, on_turn);
+        if (topo_map_puts(&jobs->changing, next->change.job, next))
+            topo_mailbox_post(&jobs->runtime->mailbox, &next->message, on_first_in_queue);
     }
-    core->change_count--;
+    jobs->change_count--;
     audit(self);
     self->result.snapshot = self->draft.snapshot;
     self->result.disturbs = topo_buf_text(&self->disturbs);
@@ -107,7 +106,7 @@ static void on_broadcast_done(srv_broadcast *broadcast) {
  * feed may only just have brought. */
 static void succeed(pending *self, bool changed) {
     self->result.changed = changed;
-    srv_broadcast_start(&self->broadcast, self->core, NULL, on_broadcast_done);
+    srv_broadcast_start(&self->broadcast, self->jobs->runtime, NULL, on_broadcast_done);
 }
 
 /* ---- Committing ---- */
@@ -125,34 +124,33 @@ static void try_again(pending *self) {
 static void on_committed(srv_commit *commit, const topo_error *error) {
     pending *self = TOPO_CONTAINER_OF(commit, pending, commit);
     if (self->draft.snapshot)
-        srv_registry_withdraw(self->core->registry, self->draft.snapshot);
+        srv_registry_withdraw(self->jobs->registry, self->draft.snapshot);
     self->stored = !error;
     if (!error)
         succeed(self, true);
-    else if (error->code == TOPO_ABORTED && !self->change.guard.key)
+    else if (error->code == TOPO_ABORTED)
         try_again(self);
     else
         fail(self, error);
 }
 
 static void commit(pending *self) {
-    srv_core *core = self->core;
+    srv_jobs *jobs = self->jobs;
     const srv_change *change = &self->change;
     srv_transaction transaction;
-    srv_transaction_init(&transaction, core->registry, change->job);
-    srv_transaction_guard(&transaction, change->guard);
+    srv_transaction_init(&transaction, jobs->registry, change->job);
     if (change->kind == SRV_CHANGE_DELETE) {
-        srv_transaction_delete(&transaction, srv_registry_find(core->registry, change->job),
+        srv_transaction_delete(&transaction, srv_registry_find(jobs->registry, change->job),
                                change->request_id);
     } else {
         srv_transaction_put_revision(&transaction, self->draft.number, &self->draft.record);
-        srv_transaction_advance(&transaction, self->draft.number, core->options->keep_revisions,
-                                srv_membership_running_revision(core->membership, change->job));
+        srv_transaction_advance(&transaction, self->draft.number, jobs->limits.keep_revisions,
+                                jobs->hooks.pinned_revision(jobs->hooks.arg, change->job));
     }
     if (srv_transaction_seal(&transaction, &self->error)) {
         if (self->draft.snapshot)
-            srv_registry_expect(core->registry, self->draft.snapshot);
-        srv_commit_start(&self->commit, core, &transaction.txn, on_committed);
+            srv_registry_expect(jobs->registry, self->draft.snapshot);
+        srv_commit_start(&self->commit, jobs->storage, &transaction.txn, on_committed);
     } else {
         fail(self, &self->error);
     }
@@ -161,9 +159,10 @@ static void commit(pending *self) {
 
 static bool check_disturbance(pending *self, topo_error *error) {
     const srv_change *change = &self->change;
+    const srv_job_hooks *hooks = &self->jobs->hooks;
     if (change->kind == SRV_CHANGE_ASSIGN ||
-        !srv_membership_describe_present(self->core->membership, change->job, &self->disturbs) ||
-        change->force || change->dry_run)
+        !hooks->in_use(hooks->arg, change->job, &self->disturbs) || change->force ||
+        change->dry_run)
         return true;
     return topo_fail(error, TOPO_FAILED_PRECONDITION,
                      "%s job %s would disturb its workers: %s; use --force to go ahead",
@@ -183,7 +182,7 @@ static void commit_if_allowed(pending *self) {
 /* ---- Drafting ---- */
 
 static uint64_t head_version(const pending *self) {
-    const srv_job *job = srv_registry_find_name(self->core->registry, self->change.job);
+    const srv_job *job = srv_registry_find_name(self->jobs->registry, self->change.job);
     return job ? job->head_version : 0;
 }
 
@@ -209,7 +208,7 @@ static void on_drafted(uv_work_t *work, int status) {
 }
 
 static void start_draft(pending *self) {
-    uv_queue_work(&self->core->uv, &self->work, draft_in_pool, on_drafted);
+    uv_queue_work(&self->jobs->runtime->uv, &self->work, draft_in_pool, on_drafted);
 }
 
 static void on_previous_loaded(srv_load *load, srv_snapshot *snapshot, const topo_error *error) {
@@ -269,13 +268,13 @@ static bool choose_source(pending *self, topo_error *error) {
         return true;
     uint64_t number = change->kind == SRV_CHANGE_ROLLBACK ? change->source_revision : 0;
     self->draft.source =
-        srv_revision_ref(srv_registry_revision(self->core->registry, change->job, number, error));
+        srv_revision_ref(srv_registry_revision(self->jobs->registry, change->job, number, error));
     return self->draft.source;
 }
 
 static void attempt(pending *self) {
     const srv_change *change = &self->change;
-    srv_registry *registry = self->core->registry;
+    srv_registry *registry = self->jobs->registry;
     const srv_job *job = srv_registry_find_name(registry, change->job);
     bool deleting = change->kind == SRV_CHANGE_DELETE;
     srv_draft_fini(&self->draft);
@@ -307,9 +306,9 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
         attempt(self);
 }
 
-static void on_turn(topo_message *message) {
+static void on_first_in_queue(topo_message *message) {
     pending *self = TOPO_CONTAINER_OF(message, pending, message);
-    srv_sync_start(&self->sync, self->core, on_synced);
+    srv_sync_start(&self->sync, self->jobs->storage, on_synced);
 }
 
 /* ---- Submitting ---- */
@@ -332,33 +331,33 @@ static bool ensure_request_id(pending *self, topo_error *error) {
 }
 
 static bool join_queue(pending *self, topo_error *error) {
-    srv_core *core = self->core;
-    pending *first = topo_map_gets(&core->changing, self->change.job);
+    srv_jobs *jobs = self->jobs;
+    pending *first = topo_map_gets(&jobs->changing, self->change.job);
     topo_list_init(&self->queue);
     if (first)
         topo_list_append(&first->queue, &self->queue);
-    else if (topo_map_puts(&core->changing, self->change.job, self))
-        topo_mailbox_post(&core->mailbox, &self->message, on_turn);
+    else if (topo_map_puts(&jobs->changing, self->change.job, self))
+        topo_mailbox_post(&jobs->runtime->mailbox, &self->message, on_first_in_queue);
     else
         return topo_fail_memory(error);
-    core->change_count++;
+    jobs->change_count++;
     return true;
 }
 
-bool srv_change_submit(srv_core *core, const srv_change *change, srv_changed_fn changed, void *arg,
+bool srv_change_submit(srv_jobs *jobs, const srv_change *change, srv_changed_fn changed, void *arg,
                        topo_error *error) {
     if (!check_length("comment", change->comment, COMMENT_MAX, error) ||
         !check_length("request_id", change->request_id, REQUEST_ID_MAX, error))
         return false;
-    if (core->change_count >= core->options->max_pending_changes)
+    if (jobs->change_count >= jobs->limits.max_pending_changes)
         return topo_fail(error, TOPO_RESOURCE_EXHAUSTED,
                          "%zu changes are in progress, which is the limit; "
                          "try again shortly, or raise --max-pending-changes",
-                         core->change_count);
+                         jobs->change_count);
     pending *self = calloc(1, sizeof *self);
     if (!self)
         return topo_fail_memory(error);
-    self->core = core;
+    self->jobs = jobs;
     self->change = *change;
     self->changed = changed;
     self->arg = arg;

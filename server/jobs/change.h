@@ -1,11 +1,10 @@
 /* Changing a job, on the coordinator.
  *
- *   wait its turn -> sync -> preconditions -> draft (off the loop) -> commit -> broadcast of the
- * loops
- *                                 ^-------------- conflict -------------'
+ *   queue -> sync -> preconditions -> draft (off the loop) -> commit -> broadcast
+ *                         ^-------------- conflict -------------'
  *
- * One replica's changes to a job take turns; between replicas, the compare on the job's head
- * decides. A change is reported once it is durable and every loop has it.
+ * One replica's changes to a job are made one at a time; between replicas, the compare on the job's
+ * head decides. A change is reported once it is durable and every loop has it.
  */
 #pragma once
 
@@ -30,8 +29,6 @@ typedef struct {
     bool create_only, dry_run, force;
     const char *comment, *request_id;
     const char *updated_by, *peer; /* for the revision and the audit log */
-    /* A further compare for the commit, if it has a key. If it fails, the change is ABORTED. */
-    store_compare guard;
 } srv_change;
 
 typedef struct {
@@ -47,5 +44,5 @@ typedef void (*srv_changed_fn)(void *arg, const srv_change_result *result, const
 
 /* Calls `changed` exactly once, and not before this returns; or fails without calling it. It copies
  * `change`, but what that points to must last until then. It writes the audit line. */
-TOPO_MUST_USE bool srv_change_submit(srv_core *core, const srv_change *change,
+TOPO_MUST_USE bool srv_change_submit(srv_jobs *jobs, const srv_change *change,
                                      srv_changed_fn changed, void *arg, topo_error *error);

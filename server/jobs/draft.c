@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "rpc/encode.h"
 #include "server/jobs/records.h"
-#include "server/membership/membership.h"
+#include "server/membership/seating.h"
 #include "topology/reshard.h"
 
 static ProtobufCBinaryData bytes_of(const topo_buf *buf) {

@@ -11,6 +11,9 @@
 #define SRV_JOB_NAME_MAX 253
 #define SRV_KEY_SIZE (sizeof "job//rev/" + SRV_JOB_NAME_MAX + 20)
 
+/* The key of a job's run record is this and its name. Deleting the job deletes it too. */
+#define SRV_RUN_PREFIX "run/"
+
 /* Each returns `key`. `job` has at most SRV_JOB_NAME_MAX bytes. */
 char *srv_head_key(const char *job, char key[SRV_KEY_SIZE]);
 char *srv_revision_key(const char *job, uint64_t revision, char key[SRV_KEY_SIZE]);

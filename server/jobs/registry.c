@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "server/jobs/registry_entry.h"
-#include "server/membership/membership.h"
 
 /* One revision being compiled in libuv's pool, and all who wait for it. */
 typedef struct {
@@ -18,10 +17,10 @@ typedef struct {
     topo_error error;
 } compilation;
 
-srv_registry *srv_registry_new(srv_core *core) {
+srv_registry *srv_registry_new(srv_jobs *jobs) {
     srv_registry *registry = calloc(1, sizeof *registry);
     if (registry) {
-        registry->core = core;
+        registry->jobs = jobs;
         topo_list_init(&registry->compilations);
     }
     return registry;
@@ -139,9 +138,9 @@ static void adopt(srv_registry *registry, srv_snapshot *snapshot) {
     srv_compiled_add(&entry->compiled, snapshot, newest);
     srv_view *view = srv_view_new(entry->name);
     if (view)
-        srv_view_publish(view, registry->core, &entry->compiled);
+        srv_view_publish(view, registry->jobs, &entry->compiled);
     if (newest)
-        srv_membership_job_changed(registry->core->membership, entry->name);
+        registry->jobs->hooks.changed(registry->jobs->hooks.arg, entry->name);
 }
 
 static void compile_in_pool(uv_work_t *work) {
@@ -178,7 +177,7 @@ static compilation *compile(srv_registry *registry, srv_revision *revision) {
     self->revision = srv_revision_ref(revision);
     topo_list_init(&self->loads);
     topo_list_append(&registry->compilations, &self->link);
-    uv_queue_work(&registry->core->uv, &self->work, compile_in_pool, on_compiled);
+    uv_queue_work(&registry->jobs->runtime->uv, &self->work, compile_in_pool, on_compiled);
     return self;
 }
 
@@ -219,11 +218,11 @@ void srv_entry_changed(srv_registry *registry, srv_entry *entry, srv_view *view)
     keep_if_current(entry, before.newest);
     keep_if_current(entry, topo_map_gets(&registry->expected, entry->name));
     srv_compiled_fini(&before);
-    srv_view_publish(view, registry->core, &entry->compiled);
+    srv_view_publish(view, registry->jobs, &entry->compiled);
 
     srv_revision *newest = newest_of(&entry->job);
     if (!newest || entry->compiled.newest)
-        srv_membership_job_changed(registry->core->membership, entry->name);
+        registry->jobs->hooks.changed(registry->jobs->hooks.arg, entry->name);
     else
         compile(registry, newest); /* without memory, the first query has it compiled */
 }

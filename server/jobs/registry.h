@@ -1,12 +1,12 @@
 /* The registry: every job and its kept revisions, on the coordinator.
  *
  * It changes only when the store's feed says so. It then compiles each job's newest revision off
- * the loop, and sends the worker loops a new view. To change a job, see server/change.h.
+ * the loop, and sends the worker loops a new view. To change a job, see change.h.
  */
 #pragma once
 
+#include "server/jobs/jobs.h"
 #include "server/jobs/snapshot.h"
-#include "server/runtime/runtime.h"
 
 /* Read it, and keep no pointer to it past the current callback. */
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
     size_t revision_count;    /* 0 if the job is deleted */
 } srv_job;
 
-TOPO_MUST_USE srv_registry *srv_registry_new(srv_core *core);
+TOPO_MUST_USE srv_registry *srv_registry_new(srv_jobs *jobs);
 
 /* Once the loops have stopped and nothing is being compiled. Takes NULL. */
 void srv_registry_free(srv_registry *registry);
@@ -44,7 +44,7 @@ srv_revision *srv_registry_revision(const srv_registry *registry, const char *na
 srv_revision *srv_job_made_by(const srv_job *job, const char *request_id);
 
 /* The newest revision's snapshot, borrowed. NULL if there is no such job, or it is not compiled
- * yet; membership is told when it is. */
+ * yet; the `changed` hook says when it is. */
 srv_snapshot *srv_registry_newest(const srv_registry *registry, const char *name);
 
 typedef struct srv_load srv_load;

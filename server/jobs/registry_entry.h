@@ -14,7 +14,7 @@ typedef struct {
 } srv_entry;
 
 struct srv_registry {
-    srv_core *core;
+    srv_jobs *jobs;
     topo_map entries;       /* name -> srv_entry */
     topo_map expected;      /* name -> srv_snapshot */
     topo_list compilations; /* those under way */

@@ -2,7 +2,6 @@
 
 #include "rpc/encode.h"
 #include "server/jobs/records.h"
-#include "server/membership/membership.h"
 
 #define DELETE_IDS_KEPT 16
 
@@ -20,18 +19,13 @@ void srv_transaction_init(srv_transaction *self, const srv_registry *registry, c
     self->head = known ? *known->head : (Topod__Store__V1__JobHead)TOPOD__STORE__V1__JOB_HEAD__INIT;
     self->head.format = SRV_RECORD_FORMAT;
     self->head.restore_id = 0;
-    self->compares[0] = (store_compare){topo_arena_strdup(&self->arena, srv_head_key(job, key)),
-                                        known ? known->head_version : 0};
-    self->txn = (store_txn){.compares = self->compares, .compare_count = 1, .ops = self->ops};
+    self->compare = (store_compare){topo_arena_strdup(&self->arena, srv_head_key(job, key)),
+                                    known ? known->head_version : 0};
+    self->txn = (store_txn){.compares = &self->compare, .compare_count = 1, .ops = self->ops};
 }
 
 void srv_transaction_fini(srv_transaction *self) {
     topo_arena_fini(&self->arena);
-}
-
-void srv_transaction_guard(srv_transaction *self, store_compare guard) {
-    if (guard.key)
-        self->compares[self->txn.compare_count++] = guard;
 }
 
 void srv_transaction_put_revision(srv_transaction *self, uint64_t number, const topo_buf *record) {

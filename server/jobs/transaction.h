@@ -6,7 +6,7 @@
 typedef struct {
     store_txn txn;
     topo_arena arena; /* holds all of `txn` but the records that it was given */
-    store_compare compares[2];
+    store_compare compare;
     store_op ops[STORE_TXN_MAX];
     Topod__Store__V1__JobHead head;
     const char *job;
@@ -17,7 +17,6 @@ void srv_transaction_init(srv_transaction *self, const srv_registry *registry, c
 void srv_transaction_fini(srv_transaction *self);
 
 /* A failure of these shows in srv_transaction_seal. */
-void srv_transaction_guard(srv_transaction *self, store_compare guard);
 void srv_transaction_put_revision(srv_transaction *self, uint64_t number, const topo_buf *record);
 void srv_transaction_drop_revisions(srv_transaction *self);
 

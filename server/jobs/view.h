@@ -5,8 +5,9 @@
  */
 #pragma once
 
+#include "server/jobs/jobs.h"
 #include "server/jobs/snapshot.h"
-#include "server/runtime/loop.h"
+#include "server/runtime/broadcast.h"
 
 /* How many revisions of a job, besides the newest, stay compiled. */
 #define SRV_VIEW_OLDER 4
@@ -26,6 +27,7 @@ void srv_compiled_fini(srv_compiled *compiled);
 typedef struct {
     srv_compiled compiled;
     srv_broadcast broadcast;
+    srv_jobs *jobs;
     atomic_size_t references;
     char name[];
 } srv_view;
@@ -34,5 +36,29 @@ typedef struct {
 TOPO_MUST_USE srv_view *srv_view_new(const char *name);
 void srv_view_unref(srv_view *view);
 
-/* On the coordinator: fills in `view`, gives it away, and sends it on a broadcast of the loops. */
-void srv_view_publish(srv_view *view, srv_core *core, const srv_compiled *compiled);
+/* On the coordinator: fills in `view`, gives it away, and broadcasts it. */
+void srv_view_publish(srv_view *view, srv_jobs *jobs, const srv_compiled *compiled);
+
+/* The rest is for the loop whose `views` they are. */
+
+/* NULL if the loop has no revision of `job`. */
+static inline const srv_compiled *srv_views_find(const srv_views *views, const char *job) {
+    const srv_view *view = topo_map_gets(&views->by_name, job);
+    return view ? &view->compiled : NULL;
+}
+
+/* Embed it in what waits for a job. */
+typedef struct srv_view_waiter {
+    topo_list link;
+    struct srv_view_waiters *among; /* NULL unless it is waiting */
+    void (*woken)(struct srv_view_waiter *waiter);
+} srv_view_waiter;
+
+/* Calls `woken` once, with the next view of `job` that has its newest revision. Fails for want of
+ * memory. */
+TOPO_MUST_USE bool srv_views_wait(srv_views *views, const char *job, srv_view_waiter *waiter,
+                                  void (*woken)(srv_view_waiter *waiter));
+void srv_views_cancel(srv_views *views, srv_view_waiter *waiter);
+
+/* Once nobody waits. */
+void srv_views_fini(srv_views *views);

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "rpc/encode.h"
 #include "server/jobs/change.h"
-#include "server/jobs/sync.h"
+#include "server/jobs/storage.h"
 #include "server/membership/copy.h"
 #include "server/membership/run.h"
 #include "server/membership/spares.h"
@@ -71,7 +71,7 @@ static bool submit_assignment(srv_decision *decision, const srv_assignment *assi
         .comment = topo_buf_text(&decision->comment),
         .updated_by = AUTHOR,
     };
-    return srv_change_submit(decision->room->membership->core, &change, on_assigned, decision,
+    return srv_change_submit(decision->room->membership->jobs, &change, on_assigned, decision,
                              error);
 }
 
@@ -108,7 +108,7 @@ static void on_run_committed(srv_commit *commit, const topo_error *error) {
  * newest, and its record from outliving a delete. */
 static bool commit_run(srv_decision *decision, srv_run_record *record, topo_error *error) {
     srv_room *room = decision->room;
-    srv_core *core = room->membership->core;
+    srv_jobs *jobs = room->membership->jobs;
     if (record->run->state != room->roster.run->run->state)
         decision->run = srv_copy_into(&record->run->base, &decision->arena);
     record->format = SRV_RECORD_FORMAT;
@@ -118,12 +118,12 @@ static bool commit_run(srv_decision *decision, srv_run_record *record, topo_erro
     store_compare compares[] = {
         {room->run_key, room->run_version},
         {srv_head_key(room->name, head_key),
-         srv_registry_find(core->registry, room->name)->head_version},
+         srv_registry_find(jobs->registry, room->name)->head_version},
     };
     store_op put = {STORE_PUT, room->run_key, bytes.data, bytes.size};
     store_txn txn = {compares, TOPO_COUNT(compares), &put, 1};
     if (ok)
-        srv_commit_start(&decision->commit, core, &txn, on_run_committed);
+        srv_commit_start(&decision->commit, jobs->storage, &txn, on_run_committed);
     topo_buf_fini(&bytes);
     return ok;
 }
@@ -131,7 +131,7 @@ static bool commit_run(srv_decision *decision, srv_run_record *record, topo_erro
 /* As random as the replica's id, and new for each of its runs. */
 static const char *make_run_id(srv_decision *decision) {
     srv_membership *membership = decision->room->membership;
-    const char *replica = store_replica_id(membership->core->store);
+    const char *replica = store_replica_id(membership->jobs->storage->store);
     uint64_t id = topo_hash(++membership->last_serial, replica, strlen(replica));
     return topo_arena_printf(&decision->arena, "%016" PRIx64, id);
 }

@@ -24,7 +24,8 @@ static bool parse_key(const srv_membership *membership, const char *text, srv_ke
     memcpy(key->job, job, size);
     key->job[size] = '\0';
     key->presence = presence != NULL;
-    key->own = presence && after(job + size + 1, store_replica_id(membership->core->store));
+    key->own =
+        presence && after(job + size + 1, store_replica_id(membership->jobs->storage->store));
     return true;
 }
 

@@ -9,17 +9,17 @@
 #include "server/membership/copy.h"
 #include "server/membership/watch.h"
 
-srv_membership *srv_membership_new(srv_core *core, const srv_membership_options *options,
+srv_membership *srv_membership_new(srv_jobs *jobs, const srv_membership_options *options,
                                    topo_error *error) {
     srv_membership *membership = calloc(1, sizeof *membership);
-    topo_map *boards = calloc(core->loop_count, sizeof *boards);
+    topo_map *boards = calloc(jobs->runtime->loop_count, sizeof *boards);
     if (!membership || !boards) {
         free(membership);
         free(boards);
         topo_fail_memory(error);
         return NULL;
     }
-    *membership = (srv_membership){.core = core, .options = *options, .boards = boards};
+    *membership = (srv_membership){.jobs = jobs, .options = *options, .boards = boards};
     return membership;
 }
 
@@ -33,7 +33,7 @@ void srv_membership_free(srv_membership *membership) {
     TOPO_MAP_FOREACH (entry, &membership->rooms)
         srv_room_free(entry->value);
     topo_map_fini(&membership->rooms);
-    for (size_t i = 0; i < membership->core->loop_count; i++)
+    for (size_t i = 0; i < membership->jobs->runtime->loop_count; i++)
         srv_watch_boards_fini(&membership->boards[i]);
     free(membership->boards);
     free(membership);
@@ -43,7 +43,7 @@ void srv_membership_free(srv_membership *membership) {
 static void open_all_rooms(srv_membership *membership) {
     topo_arena arena = {0};
     size_t count = 0;
-    const srv_job **jobs = srv_registry_list(membership->core->registry, false, &arena, &count);
+    const srv_job **jobs = srv_registry_list(membership->jobs->registry, false, &arena, &count);
     for (size_t i = 0; jobs && i < count; i++)
         srv_room_open(membership, jobs[i]->name);
     topo_arena_fini(&arena);
@@ -70,22 +70,25 @@ void srv_membership_store_health(srv_membership *membership, const store_health 
     }
 }
 
-void srv_membership_job_changed(srv_membership *membership, const char *job) {
+static void on_job_changed(void *arg, const char *job) {
+    srv_membership *membership = arg;
     srv_room *room = srv_room_open(membership, job);
     if (!room)
         return;
     /* At once, as the name may be a new job's by the room's next turn. */
-    if (!srv_registry_find(membership->core->registry, job))
+    if (!srv_registry_find(membership->jobs->registry, job))
         srv_room_clear(room);
     srv_room_wake(room);
 }
 
-uint64_t srv_membership_running_revision(srv_membership *membership, const char *job) {
+static uint64_t running_revision(void *arg, const char *job) {
+    srv_membership *membership = arg;
     const srv_room *room = topo_map_gets(&membership->rooms, job);
     return room && srv_run_in_progress(room->roster.run) ? room->roster.run->run->revision : 0;
 }
 
-bool srv_membership_describe_present(srv_membership *membership, const char *job, topo_buf *out) {
+static bool describe_present(void *arg, const char *job, topo_buf *out) {
+    srv_membership *membership = arg;
     srv_room *room = topo_map_gets(&membership->rooms, job);
     if (!room)
         return false;
@@ -107,6 +110,10 @@ bool srv_membership_describe_present(srv_membership *membership, const char *job
     if (running)
         topo_buf_printf(out, ", running revision %" PRIu64, roster->run->run->revision);
     return true;
+}
+
+srv_job_hooks srv_membership_hooks(srv_membership *membership) {
+    return (srv_job_hooks){on_job_changed, describe_present, running_revision, membership};
 }
 
 srv_host_counts srv_membership_counts(srv_membership *membership, const char *job) {

@@ -14,10 +14,9 @@
 
 #include "base/arena.h"
 #include "base/buf.h"
+#include "server/jobs/jobs.h"
 #include "server/membership/seating.h"
-#include "server/store/store.h"
 
-typedef struct srv_core srv_core;
 typedef struct srv_membership srv_membership;
 
 typedef struct {
@@ -27,7 +26,7 @@ typedef struct {
 
 /* Call it before the store's first batch, and before the worker loops serve. */
 TOPO_MUST_USE srv_membership *
-srv_membership_new(srv_core *core, const srv_membership_options *options, topo_error *error);
+srv_membership_new(srv_jobs *jobs, const srv_membership_options *options, topo_error *error);
 
 /* Decides and publishes nothing further, so that hosts that are sent away do not count as lost. */
 void srv_membership_drain(srv_membership *membership);
@@ -42,19 +41,8 @@ TOPO_MUST_USE bool srv_membership_feed(srv_membership *membership, const store_b
 
 void srv_membership_store_health(srv_membership *membership, const store_health *health);
 
-/* The registry has a new newest snapshot of `job`, or the job is deleted. For each job at start-up
- * too. */
-void srv_membership_job_changed(srv_membership *membership, const char *job);
-
-/* The key of a job's run record is this and its name. Deleting the job deletes it too. */
-#define SRV_RUN_PREFIX "run/"
-
-/* If a change to `job` would disturb hosts, on any replica, appends what they are ("3 hosts are
- * present (gpu[01-03]), running revision 4") and returns true. */
-bool srv_membership_describe_present(srv_membership *membership, const char *job, topo_buf *out);
-
-/* The revision that the job's run in progress is pinned to, which must be kept; or 0. */
-uint64_t srv_membership_running_revision(srv_membership *membership, const char *job);
+/* What the jobs tell it and ask of it. */
+srv_job_hooks srv_membership_hooks(srv_membership *membership);
 
 /* A job's hosts, as GetStatus counts them. */
 typedef struct {

@@ -15,8 +15,9 @@ roster_lib = static_library(
 )
 roster_dep = declare_dependency(link_with: roster_lib, dependencies: roster_deps)
 
-server_deps += roster_dep
-server_sources += files(
+membership_deps = [jobs_dep, roster_dep]
+membership_lib = static_library(
+  'membership',
   'decide.c',
   'feed.c',
   'membership.c',
@@ -26,4 +27,6 @@ server_sources += files(
   'session.c',
   'stream.c',
   'watch.c',
+  dependencies: membership_deps,
 )
+membership_dep = declare_dependency(link_with: membership_lib, dependencies: membership_deps)

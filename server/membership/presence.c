@@ -42,9 +42,9 @@ void srv_presence_fini(srv_presence *presence) {
 
 static bool add_page(srv_presence *presence) {
     char key[STORE_KEY_MAX];
-    int size =
-        snprintf(key, sizeof key, SRV_PRESENCE_PREFIX "%s/%s/%zu", presence->room->name,
-                 store_replica_id(presence->room->membership->core->store), presence->page_count);
+    int size = snprintf(key, sizeof key, SRV_PRESENCE_PREFIX "%s/%s/%zu", presence->room->name,
+                        store_replica_id(presence->room->membership->jobs->storage->store),
+                        presence->page_count);
     srv_page **pages = realloc(presence->pages, (presence->page_count + 1) * sizeof *pages);
     if (!pages)
         return false;
@@ -235,7 +235,7 @@ void srv_presence_publish(srv_presence *presence, uint64_t now_ms) {
     presence->committing = true;
     presence->next_commit_ms =
         now_ms + TOPO_MIN(1 + presence->session_count / SESSIONS_PER_MS, MAX_PAUSE_MS);
-    store_handle *store = presence->room->membership->core->store;
+    store_handle *store = presence->room->membership->jobs->storage->store;
     if (!ok || !store_commit(store, &txn, on_committed, presence, NULL))
         settle(presence, false);
     topo_buf_fini(&bytes);

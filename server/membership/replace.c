@@ -15,7 +15,8 @@
 
 /* It lies in its request's arena. */
 typedef struct {
-    srv_request *request;
+    srv_membership *membership;
+    const srv_replace_request *request;
     const Topod__V1__ReplaceHostRequest *asked;
     srv_load load;
     srv_snapshot *base; /* the assignment under way points into it */
@@ -48,13 +49,14 @@ static bool describe(const srv_snapshot *made, Topod__V1__ReplaceHostResponse *r
     return true;
 }
 
-static void finish(srv_request *request, const srv_snapshot *made, const topo_error *failure) {
+static void finish(const srv_replace_request *request, const srv_snapshot *made,
+                   const topo_error *failure) {
     Topod__V1__ReplaceHostResponse reply = TOPOD__V1__REPLACE_HOST_RESPONSE__INIT;
     topo_error error;
-    if (made && describe(made, &reply, &request->arena, &error))
-        srv_request_reply(request, &reply.base);
+    if (made && describe(made, &reply, request->arena, &error))
+        request->done(request->arg, &reply, NULL);
     else
-        srv_request_fail(request, made ? &error : failure);
+        request->done(request->arg, NULL, made ? &error : failure);
 }
 
 /* ---- Who takes whose place ---- */
@@ -141,7 +143,7 @@ static bool plan(const srv_roster *roster, srv_replacing *replacing, srv_change 
                  topo_error *error) {
     const Topod__V1__ReplaceHostRequest *asked = replacing->asked;
     const topo_job *job = roster->job;
-    topo_arena *arena = &replacing->request->arena;
+    topo_arena *arena = replacing->request->arena;
     uint32_t seat;
     if (!find_old(roster, asked->old_host, &seat, error))
         return false;
@@ -187,7 +189,7 @@ static void on_changed(void *arg, const srv_change_result *result, const topo_er
 
 static bool submit(srv_replacing *replacing, const srv_room *room, topo_error *error) {
     const Topod__V1__ReplaceHostRequest *asked = replacing->asked;
-    srv_request *request = replacing->request;
+    const srv_replace_request *request = replacing->request;
     uint64_t newest = room->snapshot->number;
     if (asked->expected_revision && asked->expected_revision != newest)
         return topo_fail(error, TOPO_ABORTED, "job %s is at revision %" PRIu64 ", not %" PRIu64,
@@ -197,11 +199,11 @@ static bool submit(srv_replacing *replacing, const srv_room *room, topo_error *e
         .job = asked->job,
         .expected_revision = newest,
         .request_id = asked->request_id,
-        .updated_by = srv_caller_name(&request->caller),
+        .updated_by = request->caller,
         .peer = request->peer,
     };
     if (!plan(&room->roster, replacing, &change, error) ||
-        !srv_change_submit(request->core, &change, on_changed, replacing, error))
+        !srv_change_submit(replacing->membership->jobs, &change, on_changed, replacing, error))
         return false;
     replacing->base = srv_snapshot_ref(room->snapshot);
     return true;
@@ -209,13 +211,13 @@ static bool submit(srv_replacing *replacing, const srv_room *room, topo_error *e
 
 static void on_newest_loaded(srv_load *load, srv_snapshot *snapshot, const topo_error *failure) {
     srv_replacing *replacing = TOPO_CONTAINER_OF(load, srv_replacing, load);
-    srv_request *request = replacing->request;
+    const srv_replace_request *request = replacing->request;
     if (!snapshot) {
         finish(request, NULL, failure);
         return;
     }
     topo_error error;
-    const srv_room *room = srv_room_current(request->core->membership, snapshot->name, &error);
+    const srv_room *room = srv_room_current(replacing->membership, snapshot->name, &error);
     if (!(room ? submit(replacing, room, &error) : try_again(replacing)))
         finish(request, NULL, &error);
 }
@@ -226,7 +228,7 @@ static void on_made_loaded(srv_load *load, srv_snapshot *snapshot, const topo_er
 
 static void begin(srv_replacing *replacing) {
     const Topod__V1__ReplaceHostRequest *asked = replacing->asked;
-    srv_registry *registry = replacing->request->core->registry;
+    srv_registry *registry = replacing->membership->jobs->registry;
     const srv_job *job = srv_registry_find(registry, asked->job);
     const srv_revision *made =
         job && *asked->request_id ? srv_job_made_by(job, asked->request_id) : NULL;
@@ -234,25 +236,22 @@ static void begin(srv_replacing *replacing) {
                       made ? on_made_loaded : on_newest_loaded);
 }
 
-static void on_synced(srv_request *request) {
-    srv_replacing *replacing = TOPO_ARENA_NEW(&request->arena, srv_replacing, 1);
-    if (replacing) {
-        *replacing = (srv_replacing){.request = request, .asked = request->message};
+bool srv_replace_check(const Topod__V1__ReplaceHostRequest *asked, topo_error *error) {
+    return topo_job_name_check(asked->job, error) &&
+           srv_intake_name("old_host", asked->old_host, error) &&
+           (!*asked->new_host || srv_intake_name("new_host", asked->new_host, error));
+}
+
+void srv_replace_host(srv_membership *membership, const srv_replace_request *request) {
+    const srv_replace_request *kept = topo_arena_copy(request->arena, request, sizeof *request);
+    srv_replacing *replacing = TOPO_ARENA_NEW(request->arena, srv_replacing, 1);
+    if (kept && replacing) {
+        *replacing =
+            (srv_replacing){.membership = membership, .request = kept, .asked = kept->asked};
         begin(replacing);
         return;
     }
     topo_error error;
     topo_fail_memory(&error);
-    srv_request_fail(request, &error);
-}
-
-void srv_replace_host(srv_request *request) {
-    const Topod__V1__ReplaceHostRequest *asked = request->message;
-    topo_error error;
-    if (topo_job_name_check(asked->job, &error) &&
-        srv_intake_name("old_host", asked->old_host, &error) &&
-        (!*asked->new_host || srv_intake_name("new_host", asked->new_host, &error)))
-        srv_request_sync(request, on_synced);
-    else
-        srv_request_fail(request, &error);
+    request->done(request->arg, NULL, &error);
 }

@@ -24,11 +24,11 @@
 static void on_timer(uv_timer_t *timer);
 
 static store_handle *store_of(const srv_room *room) {
-    return room->membership->core->store;
+    return room->membership->jobs->storage->store;
 }
 
 static bool job_exists(const srv_room *room) {
-    return srv_registry_find(room->membership->core->registry, room->name) != NULL;
+    return srv_registry_find(room->membership->jobs->registry, room->name) != NULL;
 }
 
 srv_room *srv_room_open(srv_membership *membership, const char *job) {
@@ -46,7 +46,7 @@ srv_room *srv_room_open(srv_membership *membership, const char *job) {
     room->planned_ms = room->retry_ms = room->sync_started_ms = SRV_NEVER;
     srv_roster_init(&room->roster, membership->options.grace_period_ms, topo_monotonic_ms());
     srv_presence_init(&room->presence, room);
-    uv_timer_init(&membership->core->uv, &room->timer);
+    uv_timer_init(&membership->jobs->runtime->uv, &room->timer);
     uv_unref((uv_handle_t *)&room->timer);
     srv_room_wake(room);
     return room;
@@ -71,7 +71,7 @@ void srv_room_forget_status(srv_room *room) {
 }
 
 bool srv_room_refresh(srv_room *room) {
-    srv_snapshot *newest = srv_registry_newest(room->membership->core->registry, room->name);
+    srv_snapshot *newest = srv_registry_newest(room->membership->jobs->registry, room->name);
     if (!newest)
         return false;
     uint64_t now_ms = topo_monotonic_ms();
@@ -89,7 +89,7 @@ bool srv_room_refresh(srv_room *room) {
 }
 
 srv_room *srv_room_current(srv_membership *membership, const char *job, topo_error *error) {
-    if (!srv_registry_revision(membership->core->registry, job, 0, error))
+    if (!srv_registry_revision(membership->jobs->registry, job, 0, error))
         return NULL;
     srv_room *room = srv_room_open(membership, job);
     if (room && srv_room_refresh(room))
@@ -177,7 +177,7 @@ void srv_room_clear(srv_room *room) {
     topo_error_set(&error, TOPO_NOT_FOUND, "job %s was deleted", room->name);
     srv_sessions_end(room, &error);
     srv_presence_forget_refusals(&room->presence);
-    const srv_job *job = srv_registry_find_name(room->membership->core->registry, room->name);
+    const srv_job *job = srv_registry_find_name(room->membership->jobs->registry, room->name);
     srv_roster_clear(&room->roster, job ? job->head_version : 0);
     if (job && !srv_watch_announce_deleted(room, job->head->last_revision))
         srv_room_retry_at(room, topo_monotonic_ms() + SRV_RETRY_MS);

@@ -12,12 +12,11 @@
 #include "server/membership/membership.h"
 #include "server/membership/presence.h"
 #include "server/membership/roster.h"
-#include "server/runtime/runtime.h"
 
 #define SRV_RUN_KEY_SIZE (sizeof SRV_RUN_PREFIX + SRV_JOB_NAME_MAX)
 
 struct srv_membership {
-    srv_core *core;
+    srv_jobs *jobs;
     srv_membership_options options; /* any thread may read these two */
     topo_map *boards;               /* watch.c's: one for each worker loop, and that loop's alone */
     topo_map rooms;                 /* by job name */

@@ -17,7 +17,7 @@
 static Topod__V1__WorkerReport no_report = TOPOD__V1__WORKER_REPORT__INIT;
 
 static srv_membership *membership_of(const srv_session *session) {
-    return session->stream->loop->core->membership;
+    return session->stream->membership;
 }
 
 static void set_report(srv_session *session, Topod__V1__WorkerReport *report) {
@@ -59,11 +59,11 @@ static void end(srv_session *session, const topo_error *error) {
 /* ---- Coming and going ---- */
 
 void srv_session_explain_offline(const srv_membership *membership, topo_error *error) {
-    if (membership->draining || !membership->core->store)
+    if (membership->draining || !membership->jobs->storage->store)
         topo_error_set(error, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
     else
         topo_error_set(error, TOPO_UNAVAILABLE, "no host can join here without the store: %s",
-                       store_get_health(membership->core->store)->reason);
+                       store_get_health(membership->jobs->storage->store)->reason);
 }
 
 static bool enter(srv_session *session, topo_error *error) {
@@ -72,7 +72,7 @@ static bool enter(srv_session *session, topo_error *error) {
         srv_session_explain_offline(membership, error);
         return false;
     }
-    const srv_registry *registry = membership->core->registry;
+    const srv_registry *registry = membership->jobs->registry;
     if (!srv_registry_revision(registry, session->stream->job, 0, error))
         return false;
     srv_room *room = srv_room_open(membership, session->stream->job);
@@ -112,7 +112,7 @@ static srv_session *open_session(srv_stream *stream) {
     session->claim.report = &no_report;
     if (enter(session, &error))
         return session;
-    store_handle *store = stream->loop->core->store;
+    store_handle *store = stream->membership->jobs->storage->store;
     if (error.code == TOPO_NOT_FOUND && store_is_shared(store)) {
         store_sync(store, &session->waiter, on_synced);
         return session;

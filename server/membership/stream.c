@@ -28,7 +28,7 @@ void srv_stream_unref(srv_stream *stream) {
 
 /* ---- To the client ---- */
 
-static void flush(srv_stream *stream) {
+void srv_stream_flush(srv_stream *stream) {
     if (!stream->call)
         return;
     if (atomic_load(&stream->ended)) {
@@ -44,7 +44,7 @@ static void flush(srv_stream *stream) {
 static void on_down(topo_message *message) {
     srv_stream *stream = TOPO_CONTAINER_OF(message, srv_stream, down);
     atomic_store(&stream->down_posted, false);
-    flush(stream);
+    srv_stream_flush(stream);
     srv_stream_unref(stream);
 }
 
@@ -86,7 +86,7 @@ static void on_up(topo_message *message) {
 
 static void post_up(srv_stream *stream) {
     if (!atomic_exchange(&stream->up_posted, true))
-        topo_mailbox_post(&stream->loop->core->mailbox, &srv_stream_ref(stream)->up, on_up);
+        topo_mailbox_post(&stream->loop->runtime->mailbox, &srv_stream_ref(stream)->up, on_up);
 }
 
 /* Copies `text` to `*next`, and moves that past it. */
@@ -96,12 +96,13 @@ static const char *keep(char **next, const char *text) {
     return copy;
 }
 
-static srv_stream *open_stream(srv_call *call, const Topod__V1__JoinRequest *request,
+static srv_stream *open_stream(srv_membership *membership, srv_loop *loop, rpc_call *call,
+                               const char *caller, const Topod__V1__JoinRequest *request,
                                topo_error *error) {
     Topod__V1__Host *host = srv_intake_host(request, error);
     if (!host)
         return NULL;
-    const char *caller = srv_caller_name(&call->caller), *peer = rpc_call_peer(call->rpc)->address;
+    const char *peer = rpc_call_peer(call)->address;
     srv_stream *stream =
         calloc(1, sizeof *stream + strlen(request->job) + strlen(caller) + strlen(peer) + 3);
     if (!stream) {
@@ -114,55 +115,33 @@ static srv_stream *open_stream(srv_call *call, const Topod__V1__JoinRequest *req
     stream->caller = keep(&next, caller);
     stream->peer = keep(&next, peer);
     stream->host = host;
-    stream->loop = call->loop;
-    stream->call = call->rpc;
+    stream->membership = membership;
+    stream->loop = loop;
+    stream->call = call;
     atomic_init(&stream->references, 1);
-    uint64_t timeout_ms = call->loop->core->membership->options.host_timeout_ms;
-    rpc_call_keep_alive(call->rpc, (uint32_t)TOPO_MIN(timeout_ms, UINT32_MAX));
+    uint64_t timeout_ms = membership->options.host_timeout_ms;
+    rpc_call_keep_alive(call, (uint32_t)TOPO_MIN(timeout_ms, UINT32_MAX));
     return stream;
 }
 
-static void on_message(srv_call *call, ProtobufCMessage *message) {
-    const Topod__V1__JoinRequest *request = (const Topod__V1__JoinRequest *)message;
-    topo_error error;
+bool srv_stream_receive(srv_stream **stream, srv_membership *membership, srv_loop *loop,
+                        rpc_call *call, const char *caller, const Topod__V1__JoinRequest *request,
+                        topo_error *error) {
     Topod__V1__WorkerReport *report = NULL;
-    if ((request->report && !(report = srv_intake_report(request->report, &error))) ||
-        (!call->user && !(call->user = open_stream(call, request, &error)))) {
+    if ((request->report && !(report = srv_intake_report(request->report, error))) ||
+        (!*stream && !(*stream = open_stream(membership, loop, call, caller, request, error)))) {
         srv_copy_free(report);
-        /* Want of memory must not read as final, or a host that reconnects would stop its workers.
-         */
-        rpc_call_finish(call->rpc,
-                        error.code == TOPO_RESOURCE_EXHAUSTED ? TOPO_UNAVAILABLE : error.code,
-                        error.message);
-        return;
+        return false;
     }
-    srv_stream *stream = call->user;
     if (report)
-        srv_copy_free(atomic_exchange(&stream->report, report));
-    post_up(stream);
+        srv_copy_free(atomic_exchange(&(*stream)->report, report));
+    post_up(*stream);
+    return true;
 }
 
-static void on_half_close(srv_call *call) {
-    if (call->user)
-        rpc_call_finish(call->rpc, TOPO_OK, NULL);
-    else
-        rpc_call_finish(call->rpc, TOPO_INVALID_ARGUMENT, "send a job and a host before closing");
-}
-
-static void on_writable(srv_call *call) {
-    if (call->user)
-        flush(call->user);
-}
-
-static void on_done(srv_call *call, topo_code code) {
-    (void)code;
-    srv_stream *stream = call->user;
-    if (!stream)
-        return;
+void srv_stream_close(srv_stream *stream) {
     stream->call = NULL;
     atomic_store(&stream->closed, true);
     post_up(stream);
     srv_stream_unref(stream);
 }
-
-const srv_handler srv_join_handler = {on_message, on_half_close, on_writable, on_done};

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "server/calls/service.h"
+#include "server/membership/membership.h"
 #include "server/membership/types.h"
 
 typedef struct srv_session srv_session;
@@ -13,6 +13,7 @@ typedef struct srv_encoded_reply srv_encoded_reply;
 
 typedef struct {
     /* These never change. */
+    srv_membership *membership;
     srv_loop *loop;
     const char *job, *caller, *peer;
     Topod__V1__Host *host;
@@ -33,7 +34,18 @@ typedef struct {
     char texts[];
 } srv_stream;
 
-extern const srv_handler srv_join_handler;
+/* These three are for the call's loop. */
+
+/* Takes a message of `call`. With the first, `*stream` is NULL, and is made. */
+TOPO_MUST_USE bool srv_stream_receive(srv_stream **stream, srv_membership *membership,
+                                      srv_loop *loop, rpc_call *call, const char *caller,
+                                      const Topod__V1__JoinRequest *request, topo_error *error);
+
+/* Sends what is due, if the call has room. */
+void srv_stream_flush(srv_stream *stream);
+
+/* The call is done. Gives up the loop's reference. */
+void srv_stream_close(srv_stream *stream);
 
 /* The rest is for the coordinator. */
 

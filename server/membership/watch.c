@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "rpc/encode.h"
-#include "server/calls/lookup.h"
 
 #define TOKEN_SIZE 17
 
@@ -14,7 +13,7 @@ typedef struct srv_notice srv_notice;
 typedef struct {
     topo_message message;
     srv_notice *notice;
-    srv_loop *loop;
+    topo_map *boards;
 } srv_delivery;
 
 struct srv_notice {
@@ -33,14 +32,13 @@ typedef struct {
     char job[];
 } srv_board;
 
-/* It lies in its call's arena. */
-typedef struct {
+struct srv_watcher {
     topo_list link;
     rpc_call *call;
     srv_board *board;
     uint64_t least_revision; /* until the board has caught up; after that, a restore may go back */
     uint64_t digest;         /* of the state that the client has */
-} srv_watcher;
+};
 
 static void unref(srv_notice *notice) {
     if (!notice || atomic_fetch_sub(&notice->references, 1) > 1)
@@ -51,8 +49,7 @@ static void unref(srv_notice *notice) {
 
 /* ---- On a worker loop ---- */
 
-static srv_board *open_board(srv_loop *loop, const char *job) {
-    topo_map *boards = &loop->core->membership->boards[loop->index];
+static srv_board *open_board(topo_map *boards, const char *job) {
     srv_board *board = topo_map_gets(boards, job);
     size_t size = strlen(job) + 1;
     if (board || !(board = calloc(1, sizeof *board + size)))
@@ -73,8 +70,8 @@ void srv_watch_boards_fini(topo_map *boards) {
     topo_map_fini(boards);
 }
 
-static void update(srv_watcher *watcher) {
-    const srv_notice *notice = watcher->board->notice;
+void srv_watcher_flush(srv_watcher *watcher) {
+    const srv_notice *notice = watcher->board ? watcher->board->notice : NULL;
     if (!notice || notice->revision < watcher->least_revision)
         return;
     watcher->least_revision = 0;
@@ -90,7 +87,7 @@ static void update(srv_watcher *watcher) {
 
 static void on_notice(topo_message *message) {
     srv_delivery *delivery = TOPO_CONTAINER_OF(message, srv_delivery, message);
-    srv_board *board = open_board(delivery->loop, delivery->notice->job);
+    srv_board *board = open_board(delivery->boards, delivery->notice->job);
     if (!board) {
         /* No board, so no watcher. One that comes has the notice posted again. */
         unref(delivery->notice);
@@ -99,41 +96,39 @@ static void on_notice(topo_message *message) {
     unref(board->notice);
     board->notice = delivery->notice;
     TOPO_LIST_FOREACH (link, &board->watchers)
-        update(TOPO_CONTAINER_OF(link, srv_watcher, link));
+        srv_watcher_flush(TOPO_CONTAINER_OF(link, srv_watcher, link));
 }
 
 typedef struct {
-    srv_handoff handoff;
+    topo_message message;
+    srv_membership *membership;
     char job[SRV_JOB_NAME_MAX + 1];
 } srv_reminder;
 
-static void remind(srv_handoff *handoff, srv_core *core) {
-    srv_room *room = srv_room_open(core->membership, ((srv_reminder *)handoff)->job);
+static void remind(topo_message *message) {
+    srv_reminder *reminder = TOPO_CONTAINER_OF(message, srv_reminder, message);
+    srv_room *room = srv_room_open(reminder->membership, reminder->job);
     if (room) {
         room->announced = 0;
         srv_room_wake(room);
     }
-    srv_handoff_return(handoff);
-}
-
-static void forget(srv_handoff *handoff, srv_call *call) {
-    (void)call;
-    free(handoff);
+    free(reminder);
 }
 
 /* For a board that is bare, as it is if memory ran out when the job's notice came. */
-static bool ask_for_notice(srv_call *call, const char *job) {
+static bool ask_for_notice(srv_membership *membership, const char *job) {
     srv_reminder *reminder = calloc(1, sizeof *reminder);
     if (!reminder)
         return false;
+    reminder->membership = membership;
     memcpy(reminder->job, job, strnlen(job, SRV_JOB_NAME_MAX));
-    srv_handoff_start(&reminder->handoff, call, remind, forget);
+    topo_mailbox_post(&membership->jobs->runtime->mailbox, &reminder->message, remind);
     return true;
 }
 
-static void on_found(srv_call *call, const srv_target *target, const srv_found *found) {
-    srv_watcher *watcher = call->user;
-    srv_board *board = open_board(call->loop, target->job);
+void srv_watcher_start(srv_watcher *watcher, srv_membership *membership, srv_loop *loop,
+                       const char *job, uint64_t revision) {
+    srv_board *board = open_board(&membership->boards[loop->index], job);
     /* A restore may have undone the delete, so the room is asked to say it again. */
     bool doubted = board && board->notice && !board->notice->bytes.size;
     if (doubted) {
@@ -141,14 +136,14 @@ static void on_found(srv_call *call, const srv_target *target, const srv_found *
         board->notice = NULL;
     }
     if (!board || (!board->notice && (doubted || topo_list_empty(&board->watchers)) &&
-                   !ask_for_notice(call, target->job))) {
-        rpc_call_finish(call->rpc, TOPO_UNAVAILABLE, "out of memory");
+                   !ask_for_notice(membership, job))) {
+        rpc_call_finish(watcher->call, TOPO_UNAVAILABLE, "out of memory");
         return;
     }
     watcher->board = board;
-    watcher->least_revision = found->snapshot->number;
+    watcher->least_revision = revision;
     topo_list_append(&board->watchers, &watcher->link);
-    update(watcher);
+    srv_watcher_flush(watcher);
 }
 
 static bool parse_token(const char *token, uint64_t *digest) {
@@ -157,46 +152,33 @@ static bool parse_token(const char *token, uint64_t *digest) {
            (strspn(token, "0123456789abcdef") == TOKEN_SIZE - 1 && !token[TOKEN_SIZE - 1]);
 }
 
-static void on_message(srv_call *call, ProtobufCMessage *message) {
-    const Topod__V1__WatchRequest *request = (const Topod__V1__WatchRequest *)message;
-    srv_watcher *watcher = TOPO_ARENA_NEW(rpc_call_arena(call->rpc), srv_watcher, 1);
+srv_watcher *srv_watcher_new(rpc_call *call, const char *resume_token) {
+    srv_watcher *watcher = TOPO_ARENA_NEW(rpc_call_arena(call), srv_watcher, 1);
     if (!watcher) {
-        rpc_call_finish(call->rpc, TOPO_UNAVAILABLE, "out of memory");
-        return;
+        rpc_call_finish(call, TOPO_UNAVAILABLE, "out of memory");
+        return NULL;
     }
-    if (!parse_token(request->resume_token, &watcher->digest)) {
-        rpc_call_finish(call->rpc, TOPO_INVALID_ARGUMENT,
+    if (!parse_token(resume_token, &watcher->digest)) {
+        rpc_call_finish(call, TOPO_INVALID_ARGUMENT,
                         "resume_token is not one that Watch gave; leave it out to start afresh");
-        return;
+        return NULL;
     }
     topo_list_init(&watcher->link);
-    watcher->call = call->rpc;
-    call->user = watcher;
-    srv_find(call, &(srv_target){.job = request->job, .freshness = request->freshness}, on_found);
+    watcher->call = call;
+    return watcher;
 }
 
-static void on_writable(srv_call *call) {
-    srv_watcher *watcher = call->user;
-    if (watcher && watcher->board)
-        update(watcher);
+void srv_watcher_stop(srv_watcher *watcher) {
+    topo_list_remove(&watcher->link);
 }
-
-static void on_done(srv_call *call, topo_code code) {
-    (void)code;
-    if (call->user)
-        topo_list_remove(&((srv_watcher *)call->user)->link);
-}
-
-const srv_handler srv_watch_handler = {
-    .message = on_message, .writable = on_writable, .done = on_done};
 
 /* ---- On the coordinator ---- */
 
 /* `state` is NULL for a deleted job. */
 static bool post(srv_room *room, uint64_t revision, uint64_t digest,
                  const Topod__V1__WatchResponse *state) {
-    srv_core *core = room->membership->core;
-    srv_notice *notice = calloc(1, sizeof *notice + core->loop_count * sizeof(srv_delivery));
+    srv_runtime *runtime = room->membership->jobs->runtime;
+    srv_notice *notice = calloc(1, sizeof *notice + runtime->loop_count * sizeof(srv_delivery));
     if (!notice)
         return false;
     atomic_init(&notice->references, 1);
@@ -204,10 +186,11 @@ static bool post(srv_room *room, uint64_t revision, uint64_t digest,
     notice->digest = digest;
     memcpy(notice->job, room->name, strlen(room->name));
     bool ok = !state || rpc_encode(&state->base, &notice->bytes);
-    for (size_t i = 0; ok && i < core->loop_count; i++) {
+    for (size_t i = 0; ok && i < runtime->loop_count; i++) {
         atomic_fetch_add(&notice->references, 1);
-        notice->deliveries[i] = (srv_delivery){.notice = notice, .loop = &core->loops[i]};
-        topo_mailbox_post(&core->loops[i].mailbox, &notice->deliveries[i].message, on_notice);
+        notice->deliveries[i] =
+            (srv_delivery){.notice = notice, .boards = &room->membership->boards[i]};
+        topo_mailbox_post(&runtime->loops[i].mailbox, &notice->deliveries[i].message, on_notice);
     }
     unref(notice);
     if (ok)

@@ -7,10 +7,23 @@
  */
 #pragma once
 
-#include "server/calls/service.h"
 #include "server/membership/room.h"
 
-extern const srv_handler srv_watch_handler;
+/* These are for the call's loop. */
+
+/* It lies in its call's arena. */
+typedef struct srv_watcher srv_watcher;
+
+/* Fails the call, and returns NULL, for a token that Watch did not give or for want of memory. */
+srv_watcher *srv_watcher_new(rpc_call *call, const char *resume_token);
+
+/* The loop has found `revision` of `job`, and no older state is sent. */
+void srv_watcher_start(srv_watcher *watcher, srv_membership *membership, srv_loop *loop,
+                       const char *job, uint64_t revision);
+
+/* Sends what is due, if the call has room. */
+void srv_watcher_flush(srv_watcher *watcher);
+void srv_watcher_stop(srv_watcher *watcher);
 
 /* The rest is for the coordinator. The first two fail for want of memory. */
 

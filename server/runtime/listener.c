@@ -3,23 +3,24 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/log.h"
 
-#define BACKLOG 65535 /* the kernel lowers it to net.core.somaxconn */
+#define BACKLOG 65535 /* the kernel lowers it to net.runtime.somaxconn */
 #define RESERVED_DESCRIPTORS 512
 #define DESCRIPTORS_A_LOOP 5 /* libuv's four, and its mailbox */
 
 #define BATCH 32 /* sockets in one message */
-#define BATCHES_A_TURN 8
+#define BATCHES_AT_ONCE 8
 #define PAUSE_MS 10
 #define SHED_IDLE_MS 1000
 #define WARN_EVERY_MS 10000
 
 /* Waking this thread and then a loop, for one connection, is a tenth of that connection's cost. So
- * once arrivals are CROWD ahead of the calm rate, they gather in the backlog between turns. */
+ * once arrivals are CROWD ahead of the calm rate, they gather in the backlog between accepts. */
 #define CALM_ARRIVALS_A_MS 2
 #define CROWD ((uint64_t)32)
 #define GATHER_MS 1
@@ -136,12 +137,12 @@ static void pause_for(srv_listener *listener, uint64_t ms) {
 /* Somebody waits in the backlog, and there is no room. */
 static void make_room(srv_listener *listener, const char *cause) {
     pause_for(listener, PAUSE_MS);
-    srv_meter_count(listener->core->meter, SRV_COUNT_CONNECTIONS_REFUSED);
+    srv_meter_count(listener->runtime->meter, SRV_COUNT_CONNECTIONS_REFUSED);
     if (!listener->is_shedding) {
         listener->is_shedding = true;
-        srv_broadcast_start(&listener->shedding, listener->core, shed_idle, on_shed);
+        srv_broadcast_start(&listener->shedding, listener->runtime, shed_idle, on_shed);
     }
-    uint64_t now = uv_now(&listener->core->uv);
+    uint64_t now = uv_now(&listener->runtime->uv);
     if (!listener->warned_ms || now - listener->warned_ms >= WARN_EVERY_MS) {
         listener->warned_ms = now;
         topo_log(TOPO_LOG_WARNING,
@@ -175,7 +176,7 @@ static int deal_batch(srv_listener *listener, size_t most) {
 }
 
 static void forget_calm_arrivals(srv_listener *listener) {
-    uint64_t now_ms = uv_now(&listener->core->uv);
+    uint64_t now_ms = uv_now(&listener->runtime->uv);
     uint64_t calm = (now_ms - listener->arrivals_ms) * CALM_ARRIVALS_A_MS;
     uint64_t remembered = TOPO_MIN(listener->arrivals, 2 * CROWD);
     listener->arrivals = remembered - TOPO_MIN(remembered, calm);
@@ -190,7 +191,7 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
     if (!room)
         make_room(listener, "the limit on connections is reached");
     int cause = 0;
-    for (size_t batches = 0; room && !cause && batches < BATCHES_A_TURN; batches++) {
+    for (size_t batches = 0; room && !cause && batches < BATCHES_AT_ONCE; batches++) {
         /* While a loop has few connections they go one by one, so that a few busy ones spread. */
         size_t most = TOPO_MIN(atomic_load(&least_busy(listener)->connections) / 8 + 1, BATCH);
         cause = deal_batch(listener, TOPO_MIN(most, room));
@@ -202,27 +203,27 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
         pause_for(listener, GATHER_MS);
 }
 
-bool srv_listener_init(srv_listener *listener, srv_core *core, int fd, srv_loop *loops,
+bool srv_listener_init(srv_listener *listener, srv_runtime *runtime, int fd, srv_loop *loops,
                        size_t loop_count, size_t max_connections, topo_error *error) {
     *listener = (srv_listener){
         .loops = loops, .loop_count = loop_count, .max_connections = max_connections, .fd = fd};
-    int status = uv_poll_init(&core->uv, &listener->poll, fd);
+    int status = uv_poll_init(&runtime->uv, &listener->poll, fd);
     if (status != 0) {
         close(fd);
         return topo_fail(error, TOPO_INTERNAL, "cannot watch a socket: %s", uv_strerror(status));
     }
-    uv_timer_init(&core->uv, &listener->pause);
-    listener->core = core;
+    uv_timer_init(&runtime->uv, &listener->pause);
+    listener->runtime = runtime;
     return true;
 }
 
 void srv_listener_start(srv_listener *listener) {
-    if (listener->core && listener->fd >= 0)
+    if (listener->runtime && listener->fd >= 0)
         uv_poll_start(&listener->poll, UV_READABLE, on_readable);
 }
 
 void srv_listener_close(srv_listener *listener) {
-    if (!listener->core || listener->fd < 0)
+    if (!listener->runtime || listener->fd < 0)
         return;
     uv_close((uv_handle_t *)&listener->poll, NULL);
     uv_close((uv_handle_t *)&listener->pause, NULL);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "rpc/address.h"
-#include "server/runtime/loop.h"
+#include "server/runtime/broadcast.h"
 
 /* A bound and listening socket. */
 typedef struct {
@@ -25,7 +25,7 @@ TOPO_MUST_USE bool srv_socket_listen(srv_socket *out, const char *flag, const ch
 size_t srv_raise_descriptor_limit(size_t loop_count);
 
 typedef struct {
-    srv_core *core;
+    srv_runtime *runtime;
     srv_loop *loops;
     size_t loop_count;
     size_t max_connections;
@@ -40,7 +40,7 @@ typedef struct {
 } srv_listener;
 
 /* Takes `fd`, even if it fails. It accepts nothing until it is started. */
-TOPO_MUST_USE bool srv_listener_init(srv_listener *listener, srv_core *core, int fd,
+TOPO_MUST_USE bool srv_listener_init(srv_listener *listener, srv_runtime *runtime, int fd,
                                      srv_loop *loops, size_t loop_count, size_t max_connections,
                                      topo_error *error);
 

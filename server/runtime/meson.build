@@ -1,8 +1,12 @@
-server_sources += files(
+runtime_deps = [base_dep, rpc_dep]
+runtime_lib = static_library(
+  'runtime',
+  'broadcast.c',
   'cpus.c',
   'listener.c',
-  'loop.c',
-  'message.c',
   'metrics.c',
   'pool.c',
+  'runtime.c',
+  dependencies: runtime_deps,
 )
+runtime_dep = declare_dependency(link_with: runtime_lib, dependencies: runtime_deps)

@@ -1,12 +1,11 @@
-/* The daemon: one coordinator and some worker loops.
+/* The daemon's threads: one coordinator and some worker loops.
  *
- *   sockets --> coordinator ---- sockets, snapshots ---> worker loops <--> clients
- *                |   ^   ^------------ handoffs -------------'
- *                v   |
- *                store
+ *   sockets --> coordinator ---- sockets, broadcasts ---> worker loops <--> clients
+ *                    ^------------------ handoffs -------------'
  *
- * The coordinator is the main thread. It owns all that changes: listeners, jobs, membership and the
- * store. Worker loops own connections and calls, and answer queries from immutable snapshots.
+ * The coordinator is the main thread, and owns all that changes. Worker loops own connections and
+ * calls. Threads talk through mailboxes, and a message that is posted at any time before
+ * srv_runtime_fini is delivered.
  */
 #pragma once
 
@@ -14,19 +13,31 @@
 #include <uv.h>
 
 #include "base/mailbox.h"
-#include "base/map.h"
-#include "rpc/tls.h"
-#include "server/access/access.h"
-#include "server/app/options.h"
+#include "rpc/server.h"
 #include "server/runtime/metrics.h"
-#include "server/store/store.h"
-
-typedef struct srv_loop srv_loop;
-typedef struct srv_membership srv_membership;
-typedef struct srv_registry srv_registry;
-typedef struct srv_routes srv_routes;
 
 #define SRV_DRAINING_MESSAGE "topod is shutting down; try again, or try another replica"
+
+typedef struct srv_runtime srv_runtime;
+
+/* A layer that has state on each loop keeps an array of it, by `index`. */
+typedef struct {
+    /* Any thread may use these. */
+    srv_runtime *runtime;
+    size_t index;
+    bool health_only;
+    topo_mailbox mailbox;
+    atomic_size_t connections; /* dealt to it, and not closed yet */
+
+    /* The loop's alone. */
+    uv_loop_t uv;
+    rpc_server *rpc; /* takes its connections; NULL before it serves, and once it has closed */
+    srv_meter *meter;
+    uv_timer_t beat;
+    uv_thread_t thread;
+    bool running;
+    topo_message stop;
+} srv_loop;
 
 typedef enum {
     SRV_STARTING, /* the store has not been read yet */
@@ -34,36 +45,38 @@ typedef enum {
     SRV_DRAINING,
 } srv_phase;
 
-typedef struct srv_core {
-    /* Set before any other thread starts. Any thread may read them. */
-    const srv_options *options;
-    srv_routes *routes;
-    srv_metrics *metrics;
+struct srv_runtime {
+    /* Any thread may use these. Only the coordinator changes the phase. */
     srv_loop *loops;
-    size_t loop_count; /* with --health-listen, the last serves that alone */
+    size_t worker_count; /* the loops that serve --listen */
+    size_t loop_count;   /* one more if the last is `health_only` */
+    srv_metrics *metrics;
     topo_mailbox mailbox;
-    bool store_shared;
-
-    /* Any thread may change these. */
-    atomic_size_t request_bytes; /* of the large requests that are being worked on */
-    atomic_size_t restore_bytes; /* that restores hold until they are complete */
-    atomic_size_t waiting_calls;
-
-    /* The coordinator writes these, and any thread may read them. */
     _Atomic srv_phase phase;
-    atomic_bool store_reachable;
 
     /* The coordinator's alone. */
     uv_loop_t uv;
     srv_meter *meter;
-    store_handle *store; /* NULL once it has closed */
-    srv_registry *registry;
-    srv_membership *membership;
-    topo_map changing; /* job name -> the change whose turn it is */
-    size_t change_count;
-    srv_access *access; /* NULL without an access file; replaced by a reload, as `tls` is */
-    rpc_tls *tls;
-} srv_core;
+};
 
-/* Serves until SIGTERM or SIGINT, and drains. Fails if it cannot start. */
-TOPO_MUST_USE bool srv_core_run(const srv_options *options, topo_error *error);
+typedef struct {
+    size_t worker_count;
+    bool health_loop;
+    const char *const *methods; /* as for srv_metrics_new */
+    size_t method_count;
+} srv_runtime_options;
+
+/* On the coordinator. After a successful init: perhaps start, then stop, settle and fini. */
+TOPO_MUST_USE bool srv_runtime_init(srv_runtime *runtime, const srv_runtime_options *options,
+                                    topo_error *error);
+TOPO_MUST_USE bool srv_runtime_start(srv_runtime *runtime, topo_error *error);
+
+/* Joins the loops' threads, each of which ends once nothing but its mailbox keeps it alive. The
+ * caller is the thread of every loop from then on. */
+void srv_runtime_stop(srv_runtime *runtime);
+
+/* Delivers messages and waits for the pool, until nothing more comes of either. */
+void srv_runtime_settle(srv_runtime *runtime);
+
+/* Runs the coordinator's last close callbacks too. */
+void srv_runtime_fini(srv_runtime *runtime);

@@ -1,8 +1,15 @@
-/* The store's barrier and commit as the coordinator uses them: timed, and with errors for clients.
- */
+/* The store as the coordinator uses it: timed, and with errors for clients. */
 #pragma once
 
 #include "server/runtime/runtime.h"
+#include "server/store/store.h"
+
+typedef struct {
+    store_handle *store; /* the coordinator's; NULL once it has closed */
+    srv_meter *meter;    /* the coordinator's */
+    bool shared;         /* any thread may read these two */
+    atomic_bool reachable;
+} srv_storage;
 
 typedef struct srv_sync srv_sync;
 
@@ -11,14 +18,14 @@ typedef void (*srv_synced_fn)(srv_sync *sync, const topo_error *error);
 
 struct srv_sync {
     store_waiter waiter;
-    srv_core *core;
+    srv_storage *storage;
     srv_synced_fn synced;
     uint64_t start_ns;
 };
 
 /* Calls `synced` once, perhaps at once, when the registry has every change that any replica has
  * acknowledged. */
-void srv_sync_start(srv_sync *sync, srv_core *core, srv_synced_fn synced);
+void srv_sync_start(srv_sync *sync, srv_storage *storage, srv_synced_fn synced);
 
 typedef struct srv_commit srv_commit;
 
@@ -26,11 +33,11 @@ typedef struct srv_commit srv_commit;
 typedef void (*srv_committed_fn)(srv_commit *commit, const topo_error *error);
 
 struct srv_commit {
-    srv_core *core;
+    srv_storage *storage;
     srv_committed_fn committed;
     uint64_t start_ns;
 };
 
 /* Calls `committed` once, perhaps at once. */
-void srv_commit_start(srv_commit *commit, srv_core *core, const store_txn *txn,
+void srv_commit_start(srv_commit *commit, srv_storage *storage, const store_txn *txn,
                       srv_committed_fn committed);

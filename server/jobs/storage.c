@@ -1,14 +1,14 @@
-#include "server/jobs/sync.h"
+#include "server/jobs/storage.h"
 
 #include "base/clock.h"
 
-static bool check_open(const srv_core *core, topo_error *error) {
-    return core->store || topo_fail(error, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
+static bool check_open(const srv_storage *storage, topo_error *error) {
+    return storage->store || topo_fail(error, TOPO_UNAVAILABLE, SRV_DRAINING_MESSAGE);
 }
 
 static void on_synced(store_waiter *waiter, store_outcome outcome, const char *message) {
     srv_sync *sync = TOPO_CONTAINER_OF(waiter, srv_sync, waiter);
-    srv_meter_store(sync->core->meter, SRV_STORE_SYNC, outcome != STORE_OK,
+    srv_meter_store(sync->storage->meter, SRV_STORE_SYNC, outcome != STORE_OK,
                     topo_monotonic_ns() - sync->start_ns);
     topo_error error;
     topo_error_set(&error, TOPO_UNAVAILABLE,
@@ -16,20 +16,20 @@ static void on_synced(store_waiter *waiter, store_outcome outcome, const char *m
     sync->synced(sync, outcome == STORE_OK ? NULL : &error);
 }
 
-void srv_sync_start(srv_sync *sync, srv_core *core, srv_synced_fn synced) {
-    *sync = (srv_sync){.core = core, .synced = synced, .start_ns = topo_monotonic_ns()};
+void srv_sync_start(srv_sync *sync, srv_storage *storage, srv_synced_fn synced) {
+    *sync = (srv_sync){.storage = storage, .synced = synced, .start_ns = topo_monotonic_ns()};
     topo_error error;
-    if (!check_open(core, &error))
+    if (!check_open(storage, &error))
         synced(sync, &error);
-    else if (core->store_shared)
-        store_sync(core->store, &sync->waiter, on_synced);
+    else if (storage->shared)
+        store_sync(storage->store, &sync->waiter, on_synced);
     else
         synced(sync, NULL);
 }
 
 static void on_committed(void *arg, store_outcome outcome, const char *message) {
     srv_commit *commit = arg;
-    srv_meter_store(commit->core->meter, SRV_STORE_COMMIT,
+    srv_meter_store(commit->storage->meter, SRV_STORE_COMMIT,
                     outcome != STORE_OK && outcome != STORE_CONFLICT,
                     topo_monotonic_ns() - commit->start_ns);
     topo_error error;
@@ -46,10 +46,12 @@ static void on_committed(void *arg, store_outcome outcome, const char *message) 
     commit->committed(commit, outcome == STORE_OK ? NULL : &error);
 }
 
-void srv_commit_start(srv_commit *commit, srv_core *core, const store_txn *txn,
+void srv_commit_start(srv_commit *commit, srv_storage *storage, const store_txn *txn,
                       srv_committed_fn committed) {
-    *commit = (srv_commit){.core = core, .committed = committed, .start_ns = topo_monotonic_ns()};
+    *commit =
+        (srv_commit){.storage = storage, .committed = committed, .start_ns = topo_monotonic_ns()};
     topo_error error;
-    if (!check_open(core, &error) || !store_commit(core->store, txn, on_committed, commit, &error))
+    if (!check_open(storage, &error) ||
+        !store_commit(storage->store, txn, on_committed, commit, &error))
         committed(commit, &error);
 }
