@@ -7,6 +7,8 @@ cli_commands_lib = static_library(
   'groups.c',
   'hosts/exec.c',
   'hosts/replace.c',
+  'hosts/run_text.c',
+  'hosts/runs.c',
   'hosts/status.c',
   'hosts/watch.c',
   'jobs/change.c',

@@ -5,6 +5,7 @@
 #include "client/cli/framework/output.h"
 #include "client/cli/framework/print.h"
 #include "client/cli/framework/remote.h"
+#include "topod/v1/membership_service.pb-c.h"
 
 static bool run_replace(cli_context *cli) {
     Topod__V1__ReplaceHostRequest request = TOPOD__V1__REPLACE_HOST_REQUEST__INIT;

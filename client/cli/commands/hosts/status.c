@@ -1,28 +1,26 @@
-/* topoctl status: who is present, missing, spare and refused. */
+/* topoctl status: how a job's run stands, and who is present, missing, spare and refused. */
 #include <inttypes.h>
 
 #include "client/cli/commands/hosts/commands.h"
+#include "client/cli/commands/hosts/run_text.h"
 #include "client/cli/framework/output.h"
 #include "client/cli/framework/remote.h"
 #include "client/cli/framework/table.h"
-#include "rpc/address.h"
 
-const char *cli_show_run(topo_arena *arena, const Topod__V1__Run *run) {
-    switch (run ? run->state : TOPOD__V1__RUN_STATE__RUN_STATE_UNSPECIFIED) {
-    case TOPOD__V1__RUN_STATE__RUN_STATE_RUNNING:
-        if (run->restart_count == 0)
-            return "running";
-        return cli_need(topo_arena_printf(arena, "running, restart %u of %u", run->restart_count,
-                                          run->max_restarts));
-    case TOPOD__V1__RUN_STATE__RUN_STATE_RESTARTING:
-        return cli_need(topo_arena_printf(arena, "restarting: %s", run->cause));
-    case TOPOD__V1__RUN_STATE__RUN_STATE_SUCCEEDED:
-        return "succeeded";
-    case TOPOD__V1__RUN_STATE__RUN_STATE_FAILED:
-        return cli_need(topo_arena_printf(arena, "failed: %s", run->cause));
-    default:
-        return NULL;
-    }
+static void add_run(cli_context *cli, cli_table *facts, const Topod__V1__Run *run) {
+    const char *state = cli_show_run(&cli->arena, run);
+    if (!state)
+        return;
+    cli_fact(facts, "Run", "%s", state);
+    cli_fact(facts, "Started", "%s", cli_show_time(cli, run->start_unix_ms));
+    if (run->end_unix_ms)
+        cli_fact(facts, "Ended", "%s", cli_show_time(cli, run->end_unix_ms));
+    if (run->state != TOPOD__V1__RUN_STATE__RUN_STATE_RUNNING)
+        return;
+    cli_fact(facts, "Master", "%s", cli_show_master(&cli->arena, run));
+    if (*run->cause)
+        cli_fact(facts, "Restarted", "%s, after %s", cli_show_time(cli, run->attempt_start_unix_ms),
+                 run->cause);
 }
 
 static void print_facts(cli_context *cli, const Topod__V1__GetStatusResponse *status) {
@@ -31,21 +29,33 @@ static void print_facts(cli_context *cli, const Topod__V1__GetStatusResponse *st
     if (status->readiness)
         cli_fact(&facts, status->readiness->ready ? "Ready" : "Not ready", "%s",
                  status->readiness->summary);
-    const Topod__V1__Run *run = status->run;
-    const char *state = cli_show_run(&cli->arena, run);
-    if (state) {
-        char master[RPC_ADDRESS_SIZE];
-        cli_fact(&facts, "Run", "%s", state);
-        cli_fact(&facts, "Started", "%s", cli_show_time(cli, run->start_unix_ms));
-        if (run->end_unix_ms)
-            cli_fact(&facts, "Ended", "%s", cli_show_time(cli, run->end_unix_ms));
-        else
-            cli_fact(&facts, "Master", "%s",
-                     rpc_address_format(run->master_address, (uint16_t)run->master_port, master));
-    }
+    if (status->n_replicas > 0)
+        cli_fact(&facts, "Run", "%s",
+                 cli_show_replicas(&cli->arena, status->replicas, status->n_replicas));
+    else
+        add_run(cli, &facts, status->run);
     if (*status->fingerprint)
         cli_fact(&facts, "Fingerprint", "%s", status->fingerprint);
+    for (size_t i = 0; i < status->n_warnings; i++)
+        cli_fact(&facts, "Warning", "%s", status->warnings[i]);
     cli_table_print(&facts);
+}
+
+static void print_replicas(cli_context *cli, const Topod__V1__GetStatusResponse *status) {
+    if (status->n_replicas == 0)
+        return;
+    cli_table table = cli_table_start(">REPLICA\tLAST STARTED\tMASTER\tSTATE");
+    for (size_t i = 0; i < status->n_replicas; i++) {
+        const Topod__V1__Run *run = status->replicas[i];
+        const char *state = cli_show_run(&cli->arena, run);
+        cli_cell(&table, "%u", run->replica);
+        cli_cell(&table, "%s",
+                 run->attempt_start_unix_ms ? cli_show_time(cli, run->attempt_start_unix_ms) : "");
+        cli_cell(&table, "%s", cli_show_master(&cli->arena, run));
+        cli_styled_cell(&table, cli_run_style(run), "%s", state ? state : "waiting");
+    }
+    putchar('\n');
+    cli_table_print(&table);
 }
 
 static void print_hosts(cli_context *cli, const Topod__V1__GetStatusResponse *status) {
@@ -74,10 +84,13 @@ static void print_hosts(cli_context *cli, const Topod__V1__GetStatusResponse *st
     cli_table_print(&table);
 }
 
-static void print_refusals(cli_context *cli, const Topod__V1__GetStatusResponse *status) {
-    cli_table table = cli_table_start("REFUSED\tWHEN\tWHY");
-    for (size_t i = 0; i < status->n_refusals; i++) {
-        const Topod__V1__Refusal *refusal = status->refusals[i];
+static void print_refusals(cli_context *cli, const char *headings,
+                           Topod__V1__Refusal *const *refusals, size_t count) {
+    if (count == 0)
+        return;
+    cli_table table = cli_table_start(headings);
+    for (size_t i = 0; i < count; i++) {
+        const Topod__V1__Refusal *refusal = refusals[i];
         cli_cell(&table, "%s", refusal->host);
         cli_cell(&table, "%s", refusal->unix_ms ? cli_show_time(cli, refusal->unix_ms) : "");
         cli_cell(&table, "%s", refusal->reason);
@@ -94,8 +107,9 @@ static bool run_status(cli_context *cli) {
         return status != NULL;
     print_facts(cli, status);
     print_hosts(cli, status);
-    if (status->n_refusals > 0)
-        print_refusals(cli, status);
+    print_replicas(cli, status);
+    print_refusals(cli, "REFUSED\tWHEN\tWHY", status->refusals, status->n_refusals);
+    print_refusals(cli, "GAVE WAY\tWHEN\tWHY", status->displaced, status->n_displaced);
     return true;
 }
 
@@ -104,9 +118,10 @@ const cli_command cli_status_command = {
     .usage = "JOB",
     .min_args = 1,
     .max_args = 1,
-    .summary = "Show which hosts are present, missing, spare and refused",
+    .summary = "Show how a run stands, and which hosts are present or missing",
     .description = "A host is unknown while it may still be reconnecting to a daemon that has just "
-                   "started, and done once it has finished the latest run and left.",
+                   "started, and done once it has finished the latest run and left. One that gave "
+                   "way lost its ranks to a spare, and may come back as one.",
     .examples = "# Who is a launch waiting for?\n"
                 "topoctl status chat\n"
                 "# The missing hosts as a Slurm host list\n"
