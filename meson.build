@@ -50,6 +50,7 @@ yaml_dep = dependency('yaml-0.1', version: '>= 0.2.2')
 
 # One library a folder. Each may depend only on those above it.
 subdir('base')
+subdir('cmdline')
 subdir('proto')
 subdir('topology')
 subdir('rpc')

@@ -30,7 +30,7 @@ static int complain_of_usage(const topo_error *error) {
 int main(int argc, char **argv) {
     srv_options options;
     topo_error error;
-    if (!srv_options_parse(&options, argc, argv, &error))
+    if (!srv_options_parse(&options, argv + (argc > 0), &error))
         return complain_of_usage(&error);
     if (options.help) {
         srv_options_print_help(stdout);

@@ -1,4 +1,4 @@
-app_deps = [services_dep, http_dep]
+app_deps = [cmdline_dep, services_dep, http_dep]
 app_lib = static_library(
   'app',
   'daemon.c',

@@ -30,7 +30,8 @@ typedef struct {
     bool help, version;
 } srv_options;
 
-/* Fills in `out` from the defaults, then the environment, then `argv`. A failure is wrong usage. */
-TOPO_MUST_USE bool srv_options_parse(srv_options *out, int argc, char **argv, topo_error *error);
+/* Fills in `out` from the defaults, then the environment, then the words after the program's name.
+ * A failure is wrong usage. */
+TOPO_MUST_USE bool srv_options_parse(srv_options *out, char **words, topo_error *error);
 
 void srv_options_print_help(FILE *out);

@@ -28,15 +28,15 @@ def run_topod(*flags, **env):
     ("flags", "env", "words"),
     [
         (["--lisen", "x"], {}, "did you mean --listen?"),
-        (["--threads", "0"], {}, '--threads: "0" is not a number from 1 to 256'),
+        (["--threads", "0"], {}, '--threads takes a whole number from 1 to 256, not "0"'),
         (["--threads"], {}, "--threads needs a value"),
         (["--data-dir", "--insecure"], {}, "--data-dir needs a value"),
-        (["--drain-delay=soon"], {}, "such as 15s"),
-        (["--max-loop-bytes", "1TB"], {}, "such as 64MiB"),
+        (["--drain-delay=soon"], {}, "such as 30s"),
+        (["--max-loop-bytes", "2TiB"], {}, "such as 80GiB"),
         (["--log-format", "xml"], {}, "text|json"),
         (["--tls-cert", "c"], {}, "--tls-key"),
-        ([], {"TOPOD_KEEP_REVISIONS": "-1"}, 'TOPOD_KEEP_REVISIONS: "-1"'),
-        ([], {"TOPOD_INSECURE": "maybe"}, "neither true nor false"),
+        ([], {"TOPOD_KEEP_REVISIONS": "-1"}, "TOPOD_KEEP_REVISIONS takes a whole number"),
+        ([], {"TOPOD_INSECURE": "maybe"}, "TOPOD_INSECURE takes 1 or 0"),
     ],
 )
 def test_wrong_usage_exits_2_and_names_the_flag(flags, env, words):

@@ -7,7 +7,7 @@
 #include "client/cli/codec/field.h"
 #include "client/cli/codec/node.h"
 #include "client/cli/codec/scalar.h"
-#include "client/cli/support/nearest.h"
+#include "cmdline/nearest.h"
 
 /* As JSON with its zero values, a spec is up to twenty times its encoded size. */
 #define FILE_LIMIT (64u << 20)

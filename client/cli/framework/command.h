@@ -17,34 +17,9 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "cmdline/option.h"
 
 typedef struct cli_context cli_context;
-
-typedef enum {
-    CLI_FLAG,     /* takes no value */
-    CLI_TEXT,     /* any text */
-    CLI_PATH,     /* text that a shell completes as a file or folder */
-    CLI_CHOICE,   /* one of the words of `value`, which is written "vllm|megatron" */
-    CLI_LIST,     /* text; may be repeated, or followed by several values */
-    CLI_NUMBER,   /* 0 to 2^32 - 1 */
-    CLI_COUNT,    /* 1 to 2^32 - 1 */
-    CLI_REVISION, /* 1 to 2^64 - 1 */
-    CLI_DURATION, /* "30s"; read as milliseconds */
-    CLI_BYTES,    /* "80GiB", "80GB" or a bare number; read as bytes */
-} cli_option_kind;
-
-/* A table of these ends with {0}. */
-typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): ordered as rows are written
-    const char *name; /* without dashes */
-    cli_option_kind kind;
-    const char *value;    /* what help calls the value: "N". NULL for a flag */
-    const char *help;     /* a phrase with a capital and no full stop */
-    char letter;          /* its short form, if any */
-    const char *aliases;  /* other names, with spaces between */
-    const char *variable; /* the environment variable that is read if it is not typed */
-} cli_option;
 
 #define CLI_OPTION_TABLES 5
 

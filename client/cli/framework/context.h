@@ -23,14 +23,6 @@ typedef enum {
     CLI_FORMAT_OWN, /* the command's own `format` */
 } cli_format;
 
-/* One option as it was given. */
-typedef struct {
-    const cli_option *option;
-    char *text;
-    uint64_t number; /* for the kinds that are numbers */
-    bool from_variable;
-} cli_setting;
-
 struct cli_context {
     const cli_command *command;
     char **args; /* the words that are not options; NULL past the last */

@@ -1,6 +1,4 @@
-/* The command line. Options may come before or after the command and its arguments, as
- * "--name value", "--name=value", "-o json" or "-ojson". As in vLLM, "-tp" and
- * "--tensor_parallel_size" work too. */
+/* topoctl's command line. Options may come before or after the command and its arguments. */
 #pragma once
 
 #include "client/cli/framework/context.h"
@@ -12,6 +10,3 @@ TOPO_MUST_USE bool cli_parse(cli_context *cli, char **words);
 
 /* Fails with the nearest command's name. */
 TOPO_MUST_USE bool cli_fail_unknown_command(cli_context *cli, const char *name);
-
-/* Parses "80GiB", "1.5 GB", "512M" (binary, as Slurm has it) or a bare number of bytes. */
-TOPO_MUST_USE bool cli_parse_bytes(const char *text, uint64_t *out);

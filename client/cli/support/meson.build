@@ -1,8 +1,7 @@
-cli_support_deps = [client_dep]
+cli_support_deps = [client_dep, cmdline_dep]
 cli_support_lib = static_library(
   'cli_support',
   'alloc.c',
-  'nearest.c',
   'warnings.c',
   dependencies: cli_support_deps,
 )

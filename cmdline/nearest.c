@@ -1,4 +1,4 @@
-#include "client/cli/support/nearest.h"
+#include "cmdline/nearest.h"
 
 #include <string.h>
 
