@@ -1,9 +1,11 @@
 #include "client/cli/launch/board.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/stderr.h"
 #include "base/text.h"
 #include "client/cli/framework/print.h"
 
@@ -14,7 +16,8 @@
 static void erase(cli_board *board) {
     if (!*board->shown || !cli_is_terminal(stderr))
         return;
-    fputs("\r\033[K", stderr);
+    static const char clear[] = "\r\033[K";
+    topo_stderr_write(clear, sizeof clear - 1);
     *board->shown = '\0';
 }
 
@@ -26,8 +29,12 @@ static void print(const char *text, size_t most, const char *end) {
     if (line.size > most)
         topo_buf_truncate(&line, topo_utf8_trim(line.data, most));
     topo_buf_puts(&line, end);
-    fputs(topo_buf_text(&line), stderr);
+    topo_stderr_write(topo_buf_text(&line), line.size);
     topo_buf_fini(&line);
+}
+
+void cli_tell_of_dropped_lines(uint64_t count) {
+    cli_say("standard error was full, so %" PRIu64 " of topoctl's own lines were dropped", count);
 }
 
 void cli_board_say(cli_board *board, const char *format, ...) {

@@ -2,6 +2,8 @@
  *
  * On a terminal the live line is redrawn in place. Elsewhere it is a line of the log whenever it
  * has changed, but at most once a second. All zeros is a board that shows nothing.
+ *
+ * Nothing here waits for the reader: see base/stderr.h.
  */
 #pragma once
 
@@ -18,6 +20,12 @@ typedef struct {
 
 /* Prints an event, above the live line. */
 void cli_board_say(cli_board *board, const char *format, ...) TOPO_PRINTF(2, 3);
+
+/* The same where there is no live line, from any thread. */
+#define cli_say(...) cli_board_say(&(cli_board){0}, __VA_ARGS__)
+
+/* For topo_stderr_on_drops(). */
+void cli_tell_of_dropped_lines(uint64_t count);
 
 /* Sets the live line; "" takes it away. */
 void cli_board_set(cli_board *board, const char *format, ...) TOPO_PRINTF(2, 3);

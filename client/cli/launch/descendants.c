@@ -18,7 +18,27 @@ typedef struct {
     pid_t id, parent;
 } process;
 
+static topo_buf spared_children;
+
+static pid_t *find_spared(pid_t id) {
+    pid_t *ids = (pid_t *)(void *)spared_children.data;
+    for (size_t i = 0; i < spared_children.size / sizeof id; i++)
+        if (ids[i] == id)
+            return &ids[i];
+    return NULL;
+}
+
+void cli_spare_child(pid_t id, bool spared) {
+    pid_t *place = find_spared(spared ? 0 : id);
+    if (place)
+        *place = spared ? id : 0;
+    else if (spared)
+        topo_buf_append(&spared_children, &id, sizeof id);
+}
+
 bool cli_adopt_orphans(topo_error *error) {
+    topo_buf_fini(&spared_children);
+    signal(SIGCHLD, SIG_DFL);
     char self[32] = "";
     if (readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid())
         return topo_fail(error, TOPO_FAILED_PRECONDITION,
@@ -64,7 +84,7 @@ size_t cli_signal_descendants(int signal_number) {
     pid_t parent = getpid();
     for (size_t next = 0;; parent = all[next++].id) {
         for (size_t i = found; i < count; i++) {
-            if (all[i].parent != parent)
+            if (all[i].parent != parent || find_spared(all[i].id))
                 continue;
             process child = all[i];
             all[i] = all[found];

@@ -46,8 +46,11 @@ void cli_export_job(cli_context *cli, const char *job, const char *server) {
         unsetenv("TOPOD_TOKEN");
     forget_axes(cli);
 
+    /* As torchrun's `python -u`: a worker that is killed has printed all that it meant to. */
+    export("PYTHONUNBUFFERED", "1", false);
     export("ROLE_NAME", "default", true);
     export("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1", false);
+    unsetenv("TORCHELASTIC_ERROR_FILE");
     /* With this set, rank 0 would leave hosting the store to a torchrun agent, and there is none.
      */
     unsetenv("TORCHELASTIC_USE_AGENT_STORE");
@@ -61,30 +64,42 @@ static void put_number(topo_buf *out, const char *name, uint64_t value) {
     topo_buf_printf(out, "%s=%" PRIu64 "%c", name, value, '\0');
 }
 
-void cli_append_worker_variables(topo_buf *out, const Topod__V1__JoinResponse *host,
+/* An independent replica is a world of its own, in which a rank is the number of its dp group. */
+static uint32_t rank_in_world(const Topod__V1__ReplicaOrder *order,
+                              const Topod__V1__GetRankResponse *worker) {
+    for (size_t i = 0; order->rank_count < worker->rank_count && i < worker->n_groups; i++)
+        if (strcmp(worker->groups[i]->name, "dp") == 0)
+            return worker->groups[i]->id;
+    return worker->rank;
+}
+
+void cli_append_worker_variables(topo_buf *out, const Topod__V1__ReplicaOrder *order,
                                  size_t local_rank, const Topod__V1__GetRankResponse *worker) {
-    const Topod__V1__Run *run = host->run;
-    put_number(out, "RANK", worker->rank);
+    const Topod__V1__Run *run = order->run;
+    put_number(out, "RANK", rank_in_world(order, worker));
     put_number(out, "LOCAL_RANK", local_rank);
-    put_number(out, "WORLD_SIZE", host->rank_count);
-    put_number(out, "LOCAL_WORLD_SIZE", host->n_ranks);
-    put_number(out, "GROUP_RANK", host->node_rank);
-    put_number(out, "GROUP_WORLD_SIZE", host->node_count);
-    put_number(out, "ROLE_RANK", worker->rank);
-    put_number(out, "ROLE_WORLD_SIZE", host->rank_count);
+    put_number(out, "WORLD_SIZE", order->rank_count);
+    put_number(out, "LOCAL_WORLD_SIZE", order->n_ranks);
+    put_number(out, "GROUP_RANK", order->node_rank);
+    put_number(out, "GROUP_WORLD_SIZE", order->node_count);
+    put_number(out, "ROLE_RANK", rank_in_world(order, worker));
+    put_number(out, "ROLE_WORLD_SIZE", order->rank_count);
     put_text(out, "MASTER_ADDR", run->master_address);
     put_number(out, "MASTER_PORT", run->master_port);
     put_number(out, "TORCHELASTIC_RESTART_COUNT", run->restart_count);
     put_number(out, "TORCHELASTIC_MAX_RESTARTS", run->max_restarts);
     put_text(out, "TORCHELASTIC_RUN_ID", run->id);
-    if (host->n_ranks > 1 && !getenv("OMP_NUM_THREADS"))
+    if (order->n_ranks > 1 && !getenv("OMP_NUM_THREADS"))
         put_number(out, "OMP_NUM_THREADS", 1);
+    /* Else each JAX process takes every GPU or, under Slurm, that of exec's own task. */
+    if (order->n_ranks > 1 && !getenv("JAX_LOCAL_DEVICE_IDS"))
+        put_number(out, "JAX_LOCAL_DEVICE_IDS", local_rank);
 
     char master[RPC_ADDRESS_SIZE];
     put_text(out, "JAX_COORDINATOR_ADDRESS",
              rpc_address_format(run->master_address, (uint16_t)run->master_port, master));
 
-    put_number(out, "TOPOD_REVISION", host->revision);
+    put_number(out, "TOPOD_REVISION", order->revision);
     put_text(out, "TOPOD_DEVICE", worker->device);
     for (size_t i = 0; i < worker->n_groups; i++) {
         topo_buf_puts(out, AXIS_PREFIX);

@@ -9,5 +9,5 @@
 void cli_export_job(cli_context *cli, const char *job, const char *server);
 
 /* Appends the rest for one worker, as "NAME=VALUE" strings that each end with a NUL. */
-void cli_append_worker_variables(topo_buf *out, const Topod__V1__JoinResponse *host,
+void cli_append_worker_variables(topo_buf *out, const Topod__V1__ReplicaOrder *order,
                                  size_t local_rank, const Topod__V1__GetRankResponse *worker);

@@ -1,20 +1,13 @@
 #include "client/cli/launch/launcher.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "client/cli/launch/steps.h"
-
-/* A second signal kills the workers, unless it follows so closely that it is the same one, sent to
- * both the process and its group as `timeout` does. */
-#define ECHO_MS 250
 
 static void on_daemon(cli_launcher *self) {
     static Topod__V1__Run no_run = TOPOD__V1__RUN__INIT;
@@ -37,144 +30,108 @@ static void on_daemon(cli_launcher *self) {
     }
     bool was_troubled = self->troubled;
     self->troubled = client_follower_trouble(self->follower, &self->trouble);
-    if (self->busy && self->troubled && !was_troubled)
+    if (self->workers && self->troubled && !was_troubled)
         cli_board_say(&self->board, "lost the daemon; the workers carry on: %s",
                       self->trouble.message);
-    else if (self->busy && was_troubled && !self->troubled)
+    else if (self->workers && was_troubled && !self->troubled)
         cli_board_say(&self->board, "the daemon is back");
 }
 
-static void on_worker_exit(cli_launcher *self, uint32_t rank, int status) {
-    int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    /* The answer to a signal that was passed on is the worker's to give. */
-    if (self->leave_signal && code != 0 && !self->failure_code)
-        self->cli->exit_code = self->failure_code = code;
-    if (self->stopping)
-        return;
-    if (code == 0) {
-        if (--self->unfinished == 0)
-            cli_report_end(self, NULL, 0);
-        return;
+static void on_workers(cli_launcher *self) {
+    cli_workers_event event = cli_workers_next(self->workers);
+    const cli_failure *failure = cli_workers_failure(self->workers);
+    if (event == CLI_WORKERS_SUCCEEDED) {
+        self->succeeded = true;
+        cli_report_end(self, NULL);
+    } else if ((event == CLI_WORKERS_FAILED || event == CLI_WORKERS_LOST) && !self->stopping) {
+        if (!failure->secondary)
+            cli_board_say(&self->board, "%s", failure->cause);
+        self->failure_code = failure->exit_code;
+        cli_report_end(self, failure);
+        cli_stop_workers(self, SIGTERM);
     }
-    char cause[128];
-    if (WIFSIGNALED(status))
-        snprintf(cause, sizeof cause, "rank %u was killed by signal %d (%s)", rank,
-                 WTERMSIG(status), strsignal(WTERMSIG(status)));
-    else
-        snprintf(cause, sizeof cause, "rank %u exited with code %d", rank, code);
-    cli_board_say(&self->board, "%s", cause);
-    self->failure_code = code;
-    cli_report_end(self, cause, code);
-    cli_stop_workers(self, SIGTERM);
+    if (event == CLI_WORKERS_LOST)
+        cli_leave(self, CLI_EXIT_FAILURE, "%s", failure->cause);
+    if (event == CLI_WORKERS_GONE || event == CLI_WORKERS_LOST) {
+        /* The answer to a signal that was passed on is the worker's to give. */
+        if (self->leave_signal && cli_workers_exit_code(self->workers))
+            self->cli->exit_code = cli_workers_exit_code(self->workers);
+        cli_workers_free(self->workers);
+        self->workers = NULL;
+    }
 }
 
-static void on_keeper(cli_launcher *self) {
-    cli_keeper_event event = cli_keeper_next(&self->keeper);
-    if (event.kind == CLI_WORKER_EXITED) {
-        on_worker_exit(self, event.rank, event.status);
+static void on_check(cli_launcher *self) {
+    cli_check_state state = cli_check_next(self->check);
+    if (state == CLI_CHECK_RUNNING)
         return;
-    }
-    if (event.kind == CLI_KEEPER_LOST) {
-        const char *cause = "the process that keeps the workers has died";
-        if (self->busy && !self->stopping)
-            cli_report_end(self, cause, CLI_EXIT_FAILURE);
-        cli_leave(self, CLI_EXIT_FAILURE, "%s", cause);
-    }
-    self->busy = false;
+    if (state == CLI_CHECK_FAILED)
+        cli_leave(self, CLI_EXIT_FAILURE, "%s", cli_check_cause(self->check));
+    cli_check_free(self->check);
+    self->check = NULL;
 }
 
 static void on_stop_signal(cli_launcher *self, int number) {
-    uint64_t now = topo_monotonic_ms();
-    if (self->signalled_ms) {
-        if (now - self->signalled_ms >= ECHO_MS)
-            cli_keeper_stop(&self->keeper, SIGKILL);
-        return;
-    }
-    char cause[128];
-    snprintf(cause, sizeof cause, "topoctl exec got signal %d (%s)", number, strsignal(number));
-    if (self->busy && !self->stopping && self->unfinished > 0)
-        cli_report_end(self, cause, 128 + number);
-    self->signalled_ms = now;
+    cli_failure failure = {.exit_code = 128 + number, .unix_ms = topo_unix_ms()};
+    snprintf(failure.cause, sizeof failure.cause, "topoctl exec got signal %d (%s)", number,
+             strsignal(number));
+    if (self->workers && !self->stopping && !self->succeeded)
+        cli_report_end(self, &failure);
     self->leave_signal = self->leaving ? 0 : number;
     cli_leave(self, 128 + number, "stopped by signal %d (%s)", number, strsignal(number));
 }
 
 static void on_signal(cli_launcher *self) {
-    struct signalfd_siginfo info;
-    if (read(self->signal_fd, &info, sizeof info) != sizeof info)
-        return;
-    int number = (int)info.ssi_signo;
-    if (number == SIGTSTP) {
-        cli_keeper_signal(&self->keeper, SIGSTOP);
+    cli_signal got = cli_signals_next(&self->signals);
+    if (got.kind == CLI_SIGNAL_STOP)
+        on_stop_signal(self, got.number);
+    else if (got.kind == CLI_SIGNAL_KILL)
+        cli_stop_workers(self, SIGKILL);
+    else if (got.kind != CLI_SIGNAL_NONE && self->workers)
+        cli_workers_signal(self->workers, got.kind == CLI_SIGNAL_SUSPEND ? SIGSTOP : got.number);
+    if (got.kind == CLI_SIGNAL_SUSPEND)
         raise(SIGSTOP);
-    } else if (number == SIGUSR1 || number == SIGUSR2 || number == SIGCONT) {
-        cli_keeper_signal(&self->keeper, number);
-    } else if (number != SIGPIPE) {
-        on_stop_signal(self, number);
-    }
 }
 
 static void run_loop(cli_launcher *self) {
     for (;;) {
         bool settled = cli_take_step(self);
         uint64_t until_ms = cli_mind_wait(self);
-        if (self->leaving && !self->busy)
+        if (self->leaving && !self->workers)
             return;
         uint64_t left_ms = settled ? until_ms - TOPO_MIN(topo_monotonic_ms(), until_ms) : 0;
         struct pollfd waits[] = {
-            {.fd = self->signal_fd, .events = POLLIN},
-            {.fd = self->keeper.fd, .events = POLLIN},
+            {.fd = self->signals.fd, .events = POLLIN},
+            {.fd = self->workers ? cli_workers_fd(self->workers) : -1, .events = POLLIN},
             {.fd = self->leaving ? -1 : client_follower_fd(self->follower), .events = POLLIN},
+            {.fd = self->check ? cli_check_fd(self->check) : -1, .events = POLLIN},
         };
         poll(waits, TOPO_COUNT(waits), (int)TOPO_MIN(left_ms, (uint64_t)INT_MAX));
         if (waits[0].revents)
             on_signal(self);
         if (waits[1].revents)
-            on_keeper(self);
+            on_workers(self);
         if (waits[2].revents)
             on_daemon(self);
+        if (waits[3].revents)
+            on_check(self);
     }
-}
-
-/* Has signals arrive through a descriptor. `*before` is the mask that workers should get. */
-static int catch_signals(sigset_t *before) {
-    static const int caught[] = {SIGTERM, SIGINT,  SIGQUIT, SIGUSR1,
-                                 SIGUSR2, SIGTSTP, SIGCONT, SIGPIPE};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < TOPO_COUNT(caught); i++)
-        sigaddset(&signals, caught[i]);
-    /* Under nohup, a hang-up is to be ignored. */
-    struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, before);
-    return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
 bool cli_launch(cli_context *cli, const cli_launch_options *options) {
-    sigset_t mask;
-    cli_launcher self = {.cli = cli,
-                         .options = options,
-                         .signal_fd = catch_signals(&mask),
-                         .port_fd = -1,
-                         .waiting_since_ms = CLIENT_FOREVER};
-    if (self.signal_fd < 0)
-        return cli_fail(cli, "cannot catch signals: %s", strerror(errno));
-    bool ok =
-        cli_keeper_init(&self.keeper, cli->program, &mask, options->stop_timeout_ms, &cli->error);
-    if (ok) {
-        client_follow_options follow = {.job_wait_ms = options->job_wait_ms, .find_address = true};
-        self.follower = client_follow(cli->client, &options->join->base, follow, &cli->error);
-        if (self.follower)
-            run_loop(&self);
-        cli_board_set(&self.board, "%s", "");
-        /* The host is present for as long as it may have a process. */
-        cli_keeper_fini(&self.keeper);
-        client_follower_free(self.follower);
-    }
+    cli_launcher self = {
+        .cli = cli, .options = options, .port_fd = -1, .waiting_since_ms = CLIENT_FOREVER};
+    if (!cli_signals_init(&self.signals, &cli->error))
+        return false;
+    client_follow_options follow = {.job_wait_ms = options->job_wait_ms, .find_address = true};
+    self.follower = client_follow(cli->client, &options->join->base, follow, &cli->error);
+    if (self.follower)
+        run_loop(&self);
+    cli_board_set(&self.board, "%s", "");
+    cli_check_free(self.check);
+    client_follower_free(self.follower);
     cli_release_port(&self);
-    close(self.signal_fd);
+    cli_signals_fini(&self.signals);
     topo_arena_fini(&self.state_arena);
     return self.leaving && cli->exit_code == 0;
 }

@@ -11,14 +11,17 @@
 #pragma once
 
 #include "client/cli/framework/context.h"
+#include "client/cli/launch/workers.h"
 #include "topod/v1/membership_service.pb-c.h"
 
 typedef struct {
     const Topod__V1__JoinRequest *join;
-    uint64_t wait_ms;         /* for the daemon and the other hosts, before each attempt */
-    uint64_t job_wait_ms;     /* for the job to exist */
-    uint64_t stop_timeout_ms; /* from asking workers to stop to killing them */
-    uint16_t master_port;     /* 0 for a free one */
+    uint64_t wait_ms;     /* for the daemon and the other hosts, before each attempt */
+    uint64_t job_wait_ms; /* for the job to exist */
+    uint16_t master_port; /* 0 for a free one */
+    const char *check;    /* a shell command that must succeed before each attempt, or NULL */
+    uint64_t check_limit_ms;
+    cli_workers_options workers;
 } cli_launch_options;
 
 /* Joins, and runs the context's program until the run is over. Sets the context's exit code. */

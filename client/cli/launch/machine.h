@@ -1,9 +1,11 @@
-/* What exec takes from where it runs: the machine, a Slurm allocation or a Kubernetes indexed pod.
- * Only the environment and /dev are read; no other program is asked. */
+/* What exec says of its host: its flags, and else what it takes from where it runs: the machine, a
+ * Slurm allocation or a Kubernetes indexed pod. No other program is asked. */
 #pragma once
 
 #include "client/cli/framework/context.h"
+#include "client/cli/launch/devices.h"
 #include "topod/v1/membership_service.pb-c.h"
 
-/* Sets the name, address, devices and location of `host`, as far as they can be told. */
-void cli_describe_machine(cli_context *cli, const char *job, Topod__V1__Host *host);
+/* Fills in `host`, as far as that can be told, and `devices`. */
+TOPO_MUST_USE bool cli_describe_host(cli_context *cli, const char *job, Topod__V1__Host *host,
+                                     cli_devices *devices);

@@ -1,14 +1,24 @@
-cli_launch_deps = [cli_framework_dep]
+cli_launch_deps = [cli_framework_dep, jansson_dep]
 cli_launch_lib = static_library(
   'cli_launch',
   'board.c',
+  'check.c',
   'descendants.c',
+  'devices.c',
   'environment.c',
+  'failure.c',
+  'folders.c',
   'keeper.c',
+  'keeping.c',
   'launcher.c',
   'machine.c',
   'port.c',
+  'process.c',
+  'relay.c',
+  'signals.c',
   'steps.c',
+  'workers_end.c',
+  'workers_start.c',
   dependencies: cli_launch_deps,
 )
 cli_launch_dep = declare_dependency(link_with: cli_launch_lib, dependencies: cli_launch_deps)

@@ -1,21 +1,15 @@
 #include "client/cli/launch/steps.h"
 
-#include <inttypes.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "client/cli/launch/environment.h"
 #include "client/cli/launch/port.h"
 #include "client/lib/message.h"
-#include "topology/hostlist.h"
-
-/* Signals wait while a query does, so one that gets no answer is given up and asked again. */
-#define QUERY_MS 5000
 
 void cli_stop_workers(cli_launcher *self, int signal_number) {
-    /* What finished workers have left behind is about to be killed anyway. */
-    if (self->busy && !self->stopping && self->unfinished > 0)
-        cli_keeper_stop(&self->keeper, signal_number);
+    if (self->workers)
+        cli_workers_stop(self->workers, signal_number);
     self->stopping = true;
 }
 
@@ -37,13 +31,17 @@ static void report(cli_launcher *self, Topod__V1__WorkerReport *message) {
         cli_leave(self, CLI_EXIT_FAILURE, "%s", error.message);
 }
 
-void cli_report_end(cli_launcher *self, const char *cause, int exit_code) {
+void cli_report_end(cli_launcher *self, const cli_failure *failure) {
     Topod__V1__WorkerReport message = TOPOD__V1__WORKER_REPORT__INIT;
     message.attempt = self->started_attempt;
-    message.state = cause ? TOPOD__V1__WORKER_STATE__WORKER_STATE_FAILED
-                          : TOPOD__V1__WORKER_STATE__WORKER_STATE_SUCCEEDED;
-    message.cause = (char *)(cause ? cause : "");
-    message.exit_code = (uint32_t)exit_code;
+    message.state = failure ? TOPOD__V1__WORKER_STATE__WORKER_STATE_FAILED
+                            : TOPOD__V1__WORKER_STATE__WORKER_STATE_SUCCEEDED;
+    if (failure) {
+        message.cause = (char *)failure->cause;
+        message.exit_code = (uint32_t)failure->exit_code;
+        message.failed_unix_ms = failure->unix_ms;
+        message.secondary = failure->secondary;
+    }
     report(self, &message);
 }
 
@@ -68,71 +66,34 @@ static void get_ready(cli_launcher *self) {
     report(self, &message);
 }
 
-/* Asks about each of the host's ranks. NULL on failure. */
-static const Topod__V1__GetRankResponse **ask_ranks(cli_launcher *self, topo_arena *arena,
-                                                    topo_error *error) {
-    const Topod__V1__JoinResponse *state = self->state;
-    const Topod__V1__GetRankResponse **answers =
-        cli_need(topo_arena_calloc(arena, state->n_ranks, sizeof *answers));
-    Topod__V1__Worker worker = TOPOD__V1__WORKER__INIT;
-    worker.id_case = TOPOD__V1__WORKER__ID_RANK;
-    Topod__V1__GetRankRequest request = TOPOD__V1__GET_RANK_REQUEST__INIT;
-    request.job = self->options->join->job;
-    request.revision = state->revision;
-    request.worker = &worker;
-    for (size_t i = 0; i < state->n_ranks; i++) {
-        worker.rank = state->ranks[i];
-        answers[i] = client_call_within(self->cli->client, &request.base, QUERY_MS, arena, error);
-        if (!answers[i])
-            return NULL;
-    }
-    return answers;
-}
-
-static void announce(cli_launcher *self) {
-    const Topod__V1__JoinResponse *state = self->state;
-    topo_buf text = {0};
-    topo_append_ranges(&text, state->ranks, state->n_ranks);
-    topo_buf_printf(&text, " of %u, revision %" PRIu64, state->rank_count, state->revision);
-    if (state->run->restart_count > 0)
-        topo_buf_printf(&text, ", restart %u of %u", state->run->restart_count,
-                        state->run->max_restarts);
-    cli_board_set(&self->board, "%s", "");
-    cli_board_say(&self->board, "%s starts rank%s %s", state->host, state->n_ranks > 1 ? "s" : "",
-                  topo_buf_text(&text));
-    topo_buf_fini(&text);
-}
-
-static void start_workers(cli_launcher *self, const Topod__V1__GetRankResponse **answers) {
-    const Topod__V1__JoinResponse *state = self->state;
-    client_close_idle(self->cli->client);
-    announce(self);
-    cli_release_port(self);
-    for (size_t i = 0; i < state->n_ranks; i++) {
-        topo_buf variables = {0};
-        cli_append_worker_variables(&variables, state, i, answers[i]);
-        cli_need(variables.failed ? NULL : variables.data);
-        cli_keeper_start(&self->keeper, state->ranks[i], &variables, i + 1 == state->n_ranks);
-        topo_buf_fini(&variables);
-    }
-    self->started_attempt = state->attempt;
-    self->busy = true;
-    self->stopping = false;
-    self->unfinished = state->n_ranks;
-    self->failure_code = 0;
-}
-
 /* Returns false if it should be tried again at once. */
 static bool run_attempt(cli_launcher *self) {
-    topo_arena arena = {0};
+    const Topod__V1__JoinResponse *state = self->state;
+    Topod__V1__ReplicaOrder order = {
+        .revision = state->revision,
+        .n_ranks = state->n_ranks,
+        .ranks = state->ranks,
+        .n_devices = state->n_devices,
+        .devices = state->devices,
+        .rank_count = state->rank_count,
+        .node_rank = state->node_rank,
+        .node_count = state->node_count,
+        .attempt = state->attempt,
+        .run = state->run,
+    };
     topo_error error;
-    const Topod__V1__GetRankResponse **answers = ask_ranks(self, &arena, &error);
-    if (answers)
-        start_workers(self, answers);
-    else if (error.code != TOPO_UNAVAILABLE && error.code != TOPO_DEADLINE_EXCEEDED)
-        cli_leave(self, CLI_EXIT_FAILURE, "%s", error.message);
-    topo_arena_fini(&arena);
-    return answers != NULL;
+    cli_release_port(self);
+    self->workers =
+        cli_workers_start(&self->options->workers, state->host, &order, &self->board, &error);
+    if (!self->workers) {
+        if (error.code != TOPO_UNAVAILABLE && error.code != TOPO_DEADLINE_EXCEEDED)
+            cli_leave(self, CLI_EXIT_FAILURE, "%s", error.message);
+        return false;
+    }
+    self->started_attempt = state->attempt;
+    self->stopping = self->succeeded = false;
+    self->failure_code = 0;
+    return true;
 }
 
 bool cli_take_step(cli_launcher *self) {
@@ -147,13 +108,20 @@ bool cli_take_step(cli_launcher *self) {
                   self->options->join->job, state->run->cause);
     } else if (state->attempt <= self->started_attempt) {
         /* It has been started. A replica that lags may still be calling for it. */
-    } else if (self->busy) {
+    } else if (self->workers) {
         if (!self->stopping)
             cli_board_say(&self->board, "stopping the workers: %s", state->run->cause);
         cli_stop_workers(self, SIGTERM);
     } else if (state->step == TOPOD__V1__STEP__STEP_RUN && state->n_ranks > 0) {
         return run_attempt(self);
-    } else if (state->attempt != self->ready_attempt) {
+    } else if (self->options->check && state->attempt != self->checked_attempt) {
+        topo_error error;
+        self->checked_attempt = state->attempt;
+        cli_check_free(self->check);
+        self->check = cli_check_start(self->options->check, self->options->check_limit_ms, &error);
+        if (!self->check)
+            cli_leave(self, CLI_EXIT_FAILURE, "%s", error.message);
+    } else if (!self->check && state->attempt != self->ready_attempt) {
         get_ready(self);
     }
     return true;
@@ -190,7 +158,7 @@ static uint64_t describe_wait(cli_launcher *self, const char **what) {
 }
 
 uint64_t cli_mind_wait(cli_launcher *self) {
-    if (self->busy || self->leaving) {
+    if (self->workers || self->leaving) {
         self->waiting_since_ms = CLIENT_FOREVER;
         cli_board_set(&self->board, "%s", "");
         return CLIENT_FOREVER;
@@ -200,7 +168,7 @@ uint64_t cli_mind_wait(cli_launcher *self) {
     self->waiting_since_ms =
         limit_ms == CLIENT_FOREVER ? CLIENT_FOREVER : TOPO_MIN(self->waiting_since_ms, now);
     if (limit_ms != CLIENT_FOREVER && now - self->waiting_since_ms >= limit_ms) {
-        if (self->state && awaits_verdict(self) && self->unfinished == 0) {
+        if (self->state && awaits_verdict(self) && self->succeeded) {
             cli_board_say(&self->board, "the workers succeeded, but that is not recorded: %s",
                           what);
             cli_leave(self, 0, "finished");

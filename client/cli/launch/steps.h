@@ -2,16 +2,17 @@
 #pragma once
 
 #include "client/cli/launch/board.h"
-#include "client/cli/launch/keeper.h"
+#include "client/cli/launch/check.h"
 #include "client/cli/launch/launcher.h"
+#include "client/cli/launch/signals.h"
 #include "client/lib/follow.h"
 
 typedef struct {
     cli_context *cli;
     const cli_launch_options *options;
     client_follower *follower;
-    cli_keeper keeper;
-    int signal_fd, port_fd;
+    cli_signals signals;
+    int port_fd;
     cli_board board;
 
     /* The daemon's latest word; NULL before its first. */
@@ -21,16 +22,16 @@ typedef struct {
     topo_error trouble;
     uint64_t waiting_since_ms; /* CLIENT_FOREVER unless it is in a wait that has a limit */
 
-    uint64_t ready_attempt, started_attempt;
+    cli_check *check; /* while it runs */
+    uint64_t checked_attempt, ready_attempt, started_attempt;
     /* Of the attempt that was started last: */
-    bool busy;     /* some process is alive */
-    bool stopping; /* they have been told to stop, so how they exit is no news */
-    size_t unfinished;
+    cli_workers *workers; /* NULL unless some process is alive */
+    bool stopping;        /* they have been told to stop, so how they exit is no news */
+    bool succeeded;
     int failure_code; /* of the first worker that failed, or 0 */
 
-    bool leaving;          /* as soon as it is not busy, with the context's error and exit code */
-    int leave_signal;      /* if a signal is the reason */
-    uint64_t signalled_ms; /* when the first signal to stop came, or 0 */
+    bool leaving;     /* as soon as it is not busy, with the context's error and exit code */
+    int leave_signal; /* if a signal is the reason */
 } cli_launcher;
 
 /* Does what the daemon's latest word asks for, unless that is done. Returns false if it should be
@@ -47,7 +48,7 @@ void cli_leave(cli_launcher *self, int exit_code, const char *format, ...) TOPO_
 /* Does nothing if they have been told already. */
 void cli_stop_workers(cli_launcher *self, int signal_number);
 
-/* Tells the daemon how the attempt has ended here: well, if there is no `cause`. */
-void cli_report_end(cli_launcher *self, const char *cause, int exit_code);
+/* Tells the daemon how the attempt has ended here: well, if there is no `failure`. */
+void cli_report_end(cli_launcher *self, const cli_failure *failure);
 
 void cli_release_port(cli_launcher *self);

@@ -1,20 +1,25 @@
 /* topoctl exec: its options. The work is in launcher.c. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/stderr.h"
 #include "client/cli/commands/hosts/commands.h"
 #include "client/cli/framework/remote.h"
+#include "client/cli/launch/descendants.h"
 #include "client/cli/launch/environment.h"
+#include "client/cli/launch/folders.h"
 #include "client/cli/launch/launcher.h"
 #include "client/cli/launch/machine.h"
+#include "client/cli/launch/relay.h"
 
 #define DEFAULT_WAIT_MS 600000
 /* Short, since the name is more often mistyped than about to be applied. */
 #define DEFAULT_JOB_WAIT_MS 10000
-#define DEFAULT_STOP_TIMEOUT_MS 15000
+#define DEFAULT_CHECK_TIMEOUT_MS 300000
+#define DEFAULT_STOP_TIMEOUT_MS 30000
 
 /* As in a shell. */
 enum {
@@ -46,46 +51,40 @@ static bool check_program(cli_context *cli, const char *name) {
                     dot && strcmp(dot, ".py") == 0 ? "; put python before it" : "");
 }
 
-static bool parse_expectations(cli_context *cli, Topod__V1__Host *host) {
-    topo_buf joined = {0};
-    size_t count;
-    char **lists = cli_list(cli, "expect", &count);
-    for (size_t i = 0; i < count; i++)
-        topo_buf_printf(&joined, "%s%s", i ? "," : "", lists[i]);
-    char **items = cli_split(cli, cli_keep(cli, &joined), ',', &host->n_expect);
-    host->expect = CLI_NEW(cli, Topod__V1__Host__Expectation *, host->n_expect);
-    for (size_t i = 0; i < host->n_expect; i++) {
-        size_t part_count;
-        char **parts = cli_split(cli, items[i], '=', &part_count);
-        uint64_t size;
-        if (part_count != 2 || !*parts[0] || !topo_parse_u64(parts[1], strlen(parts[1]), &size) ||
-            size == 0 || size > UINT32_MAX)
-            return cli_fail_usage(cli, "--expect: \"%s\" is not AXIS=SIZE, as in tp=8,ranks=64",
-                                  items[i]);
-        host->expect[i] = CLI_NEW(cli, Topod__V1__Host__Expectation, 1);
-        topod__v1__host__expectation__init(host->expect[i]);
-        host->expect[i]->name = parts[0];
-        host->expect[i]->size = (uint32_t)size;
-    }
-    return true;
+static bool check_log_dir(cli_context *cli) {
+    const char *path = cli_text(cli, "log-dir");
+    return !path || cli_make_folders(path) ||
+           cli_fail(cli, "--log-dir: cannot write in %s: %s", path, strerror(errno));
 }
 
-static bool describe_host(cli_context *cli, const char *job, Topod__V1__Host *host) {
-    cli_describe_machine(cli, job, host);
-    if (cli_given(cli, "host"))
-        host->name = cli_text(cli, "host");
-    if (cli_given(cli, "address"))
-        host->address = cli_text(cli, "address");
-    size_t size = strlen(host->address);
-    if (size > 2 && host->address[0] == '[' && host->address[size - 1] == ']')
-        host->address = cli_sprintf(cli, "%.*s", (int)size - 2, host->address + 1);
-    if (cli_given(cli, "location"))
-        host->location = cli_split(cli, cli_text(cli, "location"), ',', &host->n_location);
-    if (cli_given(cli, "fingerprint"))
-        host->fingerprint = cli_text(cli, "fingerprint");
-    host->devices = (uint32_t)cli_number(cli, "devices", host->devices);
-    host->max_restarts = (uint32_t)cli_number(cli, "max-restarts", 0);
-    return parse_expectations(cli, host);
+static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
+                   const cli_devices *devices) {
+    cli_launch_options options = {
+        .join = join,
+        .wait_ms = cli_number(cli, "timeout", DEFAULT_WAIT_MS),
+        .job_wait_ms = cli_number(cli, "timeout", DEFAULT_JOB_WAIT_MS),
+        .master_port = (uint16_t)cli_number(cli, "master-port", 0),
+        .check = cli_text(cli, "check"),
+        .check_limit_ms = cli_number(cli, "check-timeout", DEFAULT_CHECK_TIMEOUT_MS),
+        .workers =
+            {
+                .client = cli->client,
+                .job = join->job,
+                .program = cli->program,
+                .devices = devices,
+                .stop_timeout_ms = cli_number(cli, "stop-timeout", DEFAULT_STOP_TIMEOUT_MS),
+                .log_dir = cli_text(cli, "log-dir"),
+                .tag_output = cli_given(cli, "tag-output"),
+            },
+    };
+    topo_stderr_on_drops(cli_tell_of_dropped_lines);
+    bool ok = cli_launch(cli, &options);
+    /* The cause comes last, and exec exits even if nobody reads it. */
+    cli_relays_wait();
+    if (!ok && *cli->error.message)
+        cli_say("%s", cli->error.message);
+    *cli->error.message = '\0';
+    return ok;
 }
 
 static bool run_exec(cli_context *cli) {
@@ -93,22 +92,16 @@ static bool run_exec(cli_context *cli) {
     Topod__V1__JoinRequest join = TOPOD__V1__JOIN_REQUEST__INIT;
     join.job = cli->args[0];
     join.host = &host;
-    uint64_t port = cli_number(cli, "master-port", 0);
-    if (port > UINT16_MAX)
+    cli_devices devices;
+    if (cli_number(cli, "master-port", 0) > UINT16_MAX)
         return cli_fail_usage(cli, "--master-port: %s is past the last port, 65535",
                               cli_text(cli, "master-port"));
-    if (!describe_host(cli, join.job, &host) || !check_program(cli, cli->program[0]) ||
-        !cli_client(cli))
+    if (!cli_describe_host(cli, join.job, &host, &devices) ||
+        !check_program(cli, cli->program[0]) || !check_log_dir(cli) ||
+        !cli_adopt_orphans(&cli->error) || !cli_client(cli))
         return false;
     cli_export_job(cli, join.job, client_server(cli->client));
-    return cli_launch(
-        cli, &(cli_launch_options){
-                 .join = &join,
-                 .wait_ms = cli_number(cli, "timeout", DEFAULT_WAIT_MS),
-                 .job_wait_ms = cli_number(cli, "timeout", DEFAULT_JOB_WAIT_MS),
-                 .stop_timeout_ms = cli_number(cli, "stop-timeout", DEFAULT_STOP_TIMEOUT_MS),
-                 .master_port = (uint16_t)port,
-             });
+    return launch(cli, &join, &devices);
 }
 
 static const cli_option options[] = {
@@ -116,7 +109,8 @@ static const cli_option options[] = {
      .variable = "TOPOD_HOST"},
     {"address", CLI_TEXT, "A", "Where other hosts reach this one (default: as the daemon does)",
      .variable = "TOPOD_ADDRESS"},
-    {"devices", CLI_COUNT, "N", "How many devices it has (default: its GPUs, or the job's figure)",
+    {"devices", CLI_TEXT, "N",
+     "How many devices it has (default auto: its GPUs, or the job's figure)",
      .aliases = "nproc-per-node", .variable = "TOPOD_DEVICES"},
     {"location", CLI_TEXT, "A,B", "Its place in the network, outermost first",
      .variable = "TOPOD_LOCATION"},
@@ -127,7 +121,16 @@ static const cli_option options[] = {
      .variable = "TOPOD_MAX_RESTARTS"},
     {"master-port", CLI_COUNT, "PORT",
      "MASTER_PORT, if this host has rank 0 (default: a free one)"},
-    {"stop-timeout", CLI_DURATION, "TIME", "Kill workers this long after a signal (default 15s)"},
+    {"stop-timeout", CLI_DURATION, "TIME", "Kill workers this long after a signal (default 30s)",
+     .variable = "TOPOD_STOP_TIMEOUT"},
+    {"check", CLI_TEXT, "CMD", "A shell command that must succeed here before each attempt",
+     .variable = "TOPOD_CHECK"},
+    {"check-timeout", CLI_DURATION, "TIME", "Fail the check after this long (default 5m)",
+     .variable = "TOPOD_CHECK_TIMEOUT"},
+    {"log-dir", CLI_PATH, "DIR", "Also keep each worker's output in DIR/RUN/attempt-N/rank-R.log",
+     .variable = "TOPOD_LOG_DIR"},
+    {"tag-output", CLI_FLAG, NULL, "Begin each line of a worker's output with \"[rank R] \"",
+     .variable = "TOPOD_TAG_OUTPUT"},
     {0},
 };
 

@@ -1,0 +1,160 @@
+/* From an order to running workers. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "client/cli/launch/environment.h"
+#include "client/cli/launch/folders.h"
+#include "client/cli/launch/workers_state.h"
+#include "client/cli/support/alloc.h"
+#include "topology/hostlist.h"
+
+/* Signals wait while a query does, so one that gets no answer is given up and asked again. */
+#define QUERY_MS 5000
+
+/* Asks about each of the order's ranks. NULL on failure. */
+static const Topod__V1__GetRankResponse **
+ask_ranks(cli_workers *self, const Topod__V1__ReplicaOrder *order, topo_error *error) {
+    const Topod__V1__GetRankResponse **answers =
+        cli_need(topo_arena_calloc(&self->arena, order->n_ranks, sizeof *answers));
+    Topod__V1__Worker who = TOPOD__V1__WORKER__INIT;
+    who.id_case = TOPOD__V1__WORKER__ID_RANK;
+    Topod__V1__GetRankRequest request = TOPOD__V1__GET_RANK_REQUEST__INIT;
+    request.job = (char *)self->options->job;
+    request.revision = order->revision;
+    request.worker = &who;
+    for (size_t i = 0; i < order->n_ranks; i++) {
+        who.rank = order->ranks[i];
+        answers[i] =
+            client_call_within(self->options->client, &request.base, QUERY_MS, &self->arena, error);
+        if (!answers[i])
+            return NULL;
+    }
+    client_close_idle(self->options->client);
+    return answers;
+}
+
+/* What fails here is told of by the relays, which then cannot open their files. */
+static const char *make_log_folder(cli_workers *self, const Topod__V1__ReplicaOrder *order) {
+    if (!self->options->log_dir)
+        return NULL;
+    char *path = cli_arena_printf(&self->arena, "%s/%s/attempt-%" PRIu64, self->options->log_dir,
+                                  order->run->id, order->attempt);
+    cli_make_folders(path);
+    return path;
+}
+
+static bool relay_output(cli_workers *self, cli_worker *w, const char *log_folder,
+                         cli_process *process, topo_error *error) {
+    topo_arena *arena = &self->arena;
+    const char *tag =
+        self->options->tag_output ? cli_arena_printf(arena, "[rank %u] ", w->rank) : "";
+    const char *log =
+        log_folder ? cli_arena_printf(arena, "%s/rank-%u.log", log_folder, w->rank) : NULL;
+    return (!log && !*tag) ||
+           ((w->out = cli_relay_new(STDOUT_FILENO, tag, log, &process->out, error)) &&
+            (w->err = cli_relay_new(STDERR_FILENO, tag, log, &process->err, error)));
+}
+
+/* A process for each rank. */
+static bool plan_processes(cli_workers *self, const Topod__V1__ReplicaOrder *order,
+                           cli_process *processes, topo_error *error) {
+    const Topod__V1__GetRankResponse **answers = ask_ranks(self, order, error);
+    for (size_t i = 0; answers && i < order->n_ranks; i++) {
+        self->all[self->count++] = (cli_worker){order->ranks[i], CLI_STILL_RUNNING};
+        processes[i].argv = self->options->program;
+        cli_append_worker_variables(&processes[i].variables, order, i, answers[i]);
+        if (!cli_append_visible_devices(&processes[i].variables, self->options->devices,
+                                        order->devices, order->n_devices, error))
+            return false;
+    }
+    return answers;
+}
+
+static void announce(cli_workers *self, const char *host, const Topod__V1__ReplicaOrder *order) {
+    topo_buf text = {0};
+    topo_append_ranges(&text, order->ranks, order->n_ranks);
+    topo_buf_printf(&text, " of %u, revision %" PRIu64, order->rank_count, order->revision);
+    if (order->run->restart_count > 0)
+        topo_buf_printf(&text, ", restart %u of %u", order->run->restart_count,
+                        order->run->max_restarts);
+    cli_board_set(self->board, "%s", "");
+    cli_board_say(self->board, "%s starts rank%s %s", host, order->n_ranks > 1 ? "s" : "",
+                  topo_buf_text(&text));
+    topo_buf_fini(&text);
+}
+
+static bool start_processes(cli_workers *self, const char *host,
+                            const Topod__V1__ReplicaOrder *order, cli_process *processes,
+                            topo_error *error) {
+    const char *log_folder = make_log_folder(self, order);
+    self->folder = cli_make_private_folder(&self->arena);
+    for (size_t i = 0; i < self->count; i++) {
+        cli_worker *w = &self->all[i];
+        topo_buf *variables = &processes[i].variables;
+        if (self->folder) {
+            w->error_file =
+                cli_arena_printf(&self->arena, "%s/error-%u.json", self->folder, w->rank);
+            topo_buf_printf(variables, "TORCHELASTIC_ERROR_FILE=%s%c", w->error_file, '\0');
+        }
+        cli_need(variables->failed ? NULL : variables);
+        if (!relay_output(self, w, log_folder, &processes[i], error))
+            return false;
+    }
+    announce(self, host, order);
+    self->running = self->count;
+    cli_keeper_options options = {processes, self->count, self->options->stop_timeout_ms,
+                                  self->folder,
+                                  "topoctl: stopping the workers: " CLI_LEASE_CAUSE "\n"};
+    return cli_keeper_init(&self->keeper, &options, error);
+}
+
+static bool watch(const cli_workers *self, int fd, topo_error *error) {
+    return epoll_ctl(self->poll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN}) == 0 ||
+           topo_fail(error, TOPO_RESOURCE_EXHAUSTED, "cannot watch the workers: %s",
+                     strerror(errno));
+}
+
+cli_workers *cli_workers_start(const cli_workers_options *options, const char *host,
+                               const Topod__V1__ReplicaOrder *order, cli_board *board,
+                               topo_error *error) {
+    cli_workers *self = cli_need(malloc(sizeof *self));
+    *self = (cli_workers){options, board, .poll_fd = epoll_create1(EPOLL_CLOEXEC),
+                          .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+    self->all = CLI_ARENA_NEW(&self->arena, cli_worker, order->n_ranks);
+    cli_process *processes = CLI_ARENA_NEW(&self->arena, cli_process, order->n_ranks);
+    bool ok = watch(self, self->timer_fd, error) && plan_processes(self, order, processes, error) &&
+              start_processes(self, host, order, processes, error) &&
+              watch(self, self->keeper.fd, error);
+    for (size_t i = 0; i < self->count; i++) {
+        topo_buf_fini(&processes[i].variables);
+        if (processes[i].out)
+            close(processes[i].out);
+        if (processes[i].err)
+            close(processes[i].err);
+    }
+    if (!ok)
+        cli_workers_free(self);
+    return ok ? self : NULL;
+}
+
+void cli_workers_free(cli_workers *self) {
+    if (!self)
+        return;
+    if (self->keeper.pid > 0)
+        cli_keeper_fini(&self->keeper);
+    if (self->folder)
+        cli_remove_folder(self->folder);
+    for (size_t i = 0; i < self->count; i++) {
+        cli_relay_release(self->all[i].out);
+        cli_relay_release(self->all[i].err);
+    }
+    close(self->poll_fd);
+    close(self->timer_fd);
+    topo_arena_fini(&self->arena);
+    free(self);
+}
