@@ -5,7 +5,9 @@
 
 #include "topology/advice.h"
 #include "topology/group.h"
+#include "topology/locality.h"
 #include "topology/names.h"
+#include "topology/replicas.h"
 #include "topology/review.h"
 
 _Static_assert(TOPO_REPORT_ERROR_ROOM + sizeof "\nand 4294967295 more violations\n" +
@@ -40,15 +42,44 @@ static bool check_envelope(const Topod__V1__JobSpec *spec, topo_report *report) 
     return true;
 }
 
+static void init_layout(topo_job *job, topo_report *report) {
+    const Topod__V1__JobSpec *spec = job->spec;
+    size_t before = report->count;
+    topo_layout_init(&job->layout, spec, report);
+    if (report->count > before)
+        return;
+    topo_replicas_check(spec, &job->layout, report);
+    for (size_t i = 0; i < TOPO_MIN(spec->n_keep_together, TOPO_MAX_MESH_AXES); i++) {
+        topo_span span;
+        topo_error error;
+        if (!topo_layout_combine(&job->layout, &spec->keep_together[i], 1, &span, &error))
+            topo_report_add(report, "keep_together: %s", error.message);
+    }
+    if (spec->n_keep_together > TOPO_MAX_MESH_AXES)
+        topo_report_add(report, "keep_together: %zu axes are past the limit of %u",
+                        spec->n_keep_together, TOPO_MAX_MESH_AXES);
+    if (topo_job_is_shrunk(job) && topo_report_clean(report))
+        topo_replicas_layout(&job->layout, spec, job->assignment->data_parallel_size, report);
+}
+
 static void init_devices(topo_job *job, topo_report *report) {
     const Topod__V1__JobSpec *spec = job->spec;
     const Topod__Store__V1__Assignment *dealt = job->assignment;
-    if (dealt && (dealt->devices || dealt->n_hosts))
+    if (dealt && (dealt->devices || dealt->n_hosts)) {
         topo_devices_init(&job->devices, dealt->devices, dealt->hosts, dealt->n_hosts,
                           job->layout.rank_count, &job->arena, report);
+        return;
+    }
+    topo_devices_init(&job->devices, spec->devices, spec->hosts, spec->n_hosts,
+                      job->layout.rank_count, &job->arena, report);
+    topo_error error;
+    if (!topo_report_clean(report) || topo_locality_check(job, &error))
+        return;
+    if (error.code == TOPO_RESOURCE_EXHAUSTED)
+        report->out_of_memory = true;
     else
-        topo_devices_init(&job->devices, spec->devices, spec->hosts, spec->n_hosts,
-                          job->layout.rank_count, &job->arena, report);
+        topo_report_add(report, "%s; change the list, or list none and let the hosts join",
+                        error.message);
 }
 
 /* The messages that are the same in every reply. */
@@ -77,13 +108,14 @@ static void compile(topo_job *job, topo_report *report) {
     const Topod__V1__JobSpec *spec = job->spec;
     topo_buf advice = {0};
     if (check_envelope(spec, report)) {
-        topo_layout_init(&job->layout, spec, report);
+        init_layout(job, report);
         init_devices(job, report);
         topo_model_init(&job->model, spec->model, &job->layout, &job->arena, report);
         job->names = topo_names_new(&job->model, &job->arena, report);
         if (topo_report_clean(report))
             report->out_of_memory =
                 !topo_shortlists_init(&job->shortlists, &job->model, &job->arena) ||
+                !topo_history_init(&job->history, job->assignment, &job->devices, &job->arena) ||
                 !prepare_replies(job) || !topo_job_review(job);
         else if (!topo_report_settled(report))
             topo_advise(spec, spec->devices || spec->n_hosts ? job->devices.count : 0, &advice);

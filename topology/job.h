@@ -10,6 +10,7 @@
 #include "topod/store/v1/records.pb-c.h"
 #include "topod/v1/job.pb-c.h"
 #include "topology/devices.h"
+#include "topology/history.h"
 #include "topology/layout.h"
 #include "topology/model.h"
 #include "topology/shortlist.h"
@@ -21,6 +22,7 @@ typedef struct {
     const Topod__Store__V1__Assignment *assignment; /* or NULL */
     topo_layout layout;
     topo_devices devices;
+    topo_history history;
     topo_model model;
     topo_names *names;
     topo_shortlists shortlists;
@@ -35,7 +37,8 @@ typedef struct {
 } topo_job;
 
 /* Compiles `spec`. An `assignment` (or NULL) that has devices or hosts stands in for both of those
- * fields of the spec. The job points into both messages, which must outlive it unchanged.
+ * fields of the spec, and one that has a dp gives the layout that many replicas. The job points
+ * into both messages, which must outlive it unchanged.
  *
  * A refusal is INVALID_ARGUMENT with a line for each violation that fits, then a count of the rest,
  * then the nearest sizes that would work. A spec past 3 MiB is refused too.

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "topology/caches.h"
+#include "topology/locality.h"
 #include "topology/tensor.h"
 
 TOPO_PRINTF(2, 3) static bool warn(topo_job *job, const char *format, ...) {
@@ -60,31 +61,23 @@ static bool review_replicas(topo_job *job) {
     return good;
 }
 
-static bool warn_of_group(topo_job *job, uint32_t first, uint32_t stray) {
-    topo_host a, b;
-    topo_devices_host(&job->devices, topo_devices_seat(&job->devices, first).host, &a);
-    topo_devices_host(&job->devices, topo_devices_seat(&job->devices, stray).host, &b);
-    return warn(job,
-                "a tensor-parallel group spans hosts, so its collectives cross the network: with "
-                "tp=%u, rank %u is on %s and rank %u on %s",
-                job->layout.kinds[TOPO_KIND_TENSOR].size, first, a.name, stray, b.name);
-}
-
-static bool review_tensor_groups(topo_job *job) {
-    const topo_span *tp = &job->layout.kinds[TOPO_KIND_TENSOR];
-    if (tp->size == 1 || job->devices.node_count < 2)
+static bool review_groups(topo_job *job) {
+    const topo_span *kinds = job->layout.kinds;
+    if (job->devices.node_count < 2 ||
+        (kinds[TOPO_KIND_TENSOR].size == 1 && kinds[TOPO_KIND_EXPERT].size == 1))
         return true;
-    topo_span groups = topo_span_rest(tp, job->layout.rank_count);
-    for (uint32_t id = 0; id < groups.size; id++) {
-        uint32_t first = topo_span_offset(&groups, id);
-        uint32_t host = topo_devices_seat(&job->devices, first).host;
-        for (uint32_t index = 1; index < tp->size; index++) {
-            uint32_t rank = first + topo_span_offset(tp, index);
-            if (topo_devices_seat(&job->devices, rank).host != host)
-                return warn_of_group(job, first, rank);
-        }
-    }
-    return true;
+    topo_arena scratch = {0};
+    topo_placement placement;
+    topo_buf lines = {0};
+    bool good = topo_placement_of_job(&placement, job, &scratch);
+    if (good)
+        topo_locality_warn(&placement, &job->layout, &lines);
+    good &= !lines.failed;
+    for (const char *line = topo_buf_text(&lines); good && *line; line = strchr(line, '\n') + 1)
+        good = warn(job, "%.*s", (int)strcspn(line, "\n"), line);
+    topo_buf_fini(&lines);
+    topo_arena_fini(&scratch);
+    return good;
 }
 
 /* Megatron asks for more than the same pipeline groups. */
@@ -159,7 +152,7 @@ static bool review_engine(topo_job *job) {
 
 bool topo_job_review(topo_job *job) {
     job->warnings = TOPO_ARENA_NEW(&job->arena, char *, TOPO_MAX_WARNINGS);
-    return job->warnings && review_replicas(job) && review_tensor_groups(job) &&
-           review_megatron(job) && review_vllm(job) && review_virtual_stages(job) &&
-           review_model(job) && review_engine(job);
+    return job->warnings && review_replicas(job) && review_groups(job) && review_megatron(job) &&
+           review_vllm(job) && review_virtual_stages(job) && review_model(job) &&
+           review_engine(job);
 }

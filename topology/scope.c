@@ -6,7 +6,17 @@
 #include "topology/device_tables.h"
 #include "topology/numbers.h"
 
+/* Whether some host has lost its ranks since `from`, and `later` no longer knows which. */
+static bool forgets(const topo_job *later, const topo_job *from) {
+    return later->assignment && later->assignment->forgotten > from->history.serial;
+}
+
 uint32_t topo_rank_before(const topo_job *from, const topo_job *to, uint32_t rank) {
+    if (to->history.serial > from->history.serial && to->devices.host_count &&
+        (forgets(to, from) ||
+         to->history.hosts[topo_devices_seat(&to->devices, rank).host].vacated >
+             from->history.serial))
+        return TOPO_NO_RANK;
     if (from->devices.named && to->devices.named) {
         char name[TOPO_MAX_NAME + 1];
         topo_devices_name(&to->devices, rank, name);
@@ -45,15 +55,22 @@ static void append_live(topo_scope *scope, uint32_t first, uint32_t end, const t
     append(scope, first, end);
 }
 
-/* Sets `bit` in the marks of the hosts of `from` that `later` has replaced and not let back in. */
-static void mark_replaced(uint8_t *marks, uint8_t bit, const topo_devices *from,
+#define MARK_VACATED 4u
+
+/* Sets `bit` in the marks of the hosts of `from` that an operator has replaced in `later` and not
+ * let back in, and MARK_VACATED in those that have lost their ranks in between. */
+static void mark_replaced(uint8_t *marks, uint8_t bit, const topo_job *from,
                           const topo_job *later) {
+    if (forgets(later, from))
+        memset(marks, MARK_VACATED, from->devices.host_count);
     for (size_t i = 0; i < later->assignment->n_replacements; i++) {
-        const Topod__Store__V1__Assignment__Replacement *swap = later->assignment->replacements[i];
+        const topo_replacement *swap = later->assignment->replacements[i];
         uint32_t host;
-        if (topo_devices_find_host(from, swap->old_host, &host, NULL))
-            marks[host] |= bit;
-        if (topo_devices_find_host(from, swap->new_host, &host, NULL))
+        if (swap->automatic && swap->serial <= from->history.serial)
+            continue;
+        if (topo_devices_find_host(&from->devices, swap->old_host, &host, NULL))
+            marks[host] |= swap->automatic ? MARK_VACATED : bit;
+        if (!swap->automatic && topo_devices_find_host(&from->devices, swap->new_host, &host, NULL))
             marks[host] &= (uint8_t)~bit;
     }
 }
@@ -85,7 +102,7 @@ bool topo_scope_lost(topo_scope *lost, const topo_job *from, const topo_job *con
         marks = marks ? marks : TOPO_ARENA_NEW(arena, uint8_t, from->devices.host_count);
         if (!marks)
             return false;
-        mark_replaced(marks, (uint8_t)(1 << i), &from->devices, later[i]);
+        mark_replaced(marks, (uint8_t)(1 << i), from, later[i]);
     }
     return marks ? collect_marked(lost, &from->devices, marks, arena) : reserve(lost, 0, arena);
 }

@@ -40,7 +40,8 @@ TOPO_MUST_USE bool topo_scope_around(topo_surroundings *out, const topo_job *fro
                                      const topo_job *to, uint32_t rank, const topo_scope *lost,
                                      topo_arena *arena);
 
-/* The rank in `from` of the device that has `rank` in `to`, or TOPO_NO_RANK. */
+/* The rank in `from` of the device that has `rank` in `to`. TOPO_NO_RANK if it had none, or if its
+ * host was lost in between. */
 uint32_t topo_rank_before(const topo_job *from, const topo_job *to, uint32_t rank);
 
 /* The first range that ends after `rank`; one past the last if none does. */

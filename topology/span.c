@@ -1,5 +1,7 @@
 #include "topology/span.h"
 
+#include "topology/numbers.h"
+
 topo_span topo_span_of_digit(uint32_t size, uint32_t step) {
     if (size == 1)
         return TOPO_SPAN_EMPTY;
@@ -44,6 +46,36 @@ topo_span topo_span_sorted(const topo_span *span) {
     for (uint32_t i = 0; i < span->count; i++)
         sorted.digits[place_by_step(span, i)] = span->digits[i];
     return sorted;
+}
+
+/* Adds `digit` to a span whose digits are in no order, and merges it with those it does not fit. */
+static void cover_digit(topo_span *span, topo_digit digit) {
+    for (uint32_t i = 0; i < span->count;) {
+        topo_digit other = span->digits[i++];
+        if (digit.step % reach(other) == 0 || other.step % reach(digit) == 0)
+            continue;
+        uint32_t step = topo_gcd(digit.step, other.step);
+        digit = (topo_digit){topo_lcm(reach(digit), reach(other)) / step, step};
+        span->size /= other.size;
+        span->digits[i - 1] = span->digits[--span->count];
+        i = 0;
+    }
+    span->size *= digit.size;
+    span->digits[span->count++] = digit;
+}
+
+topo_span topo_span_cover(const topo_span *a, const topo_span *b) {
+    topo_span cover = *a;
+    for (uint32_t i = 0; i < b->count; i++)
+        cover_digit(&cover, b->digits[i]);
+    return topo_span_sorted(&cover);
+}
+
+uint32_t topo_span_extent(const topo_span *span) {
+    uint32_t extent = 1;
+    for (uint32_t i = 0; i < span->count; i++)
+        extent = TOPO_MAX(extent, reach(span->digits[i]));
+    return extent;
 }
 
 topo_span topo_span_rest(const topo_span *span, uint32_t rank_count) {

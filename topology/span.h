@@ -41,6 +41,13 @@ bool topo_span_fits(const topo_span *a, const topo_span *b);
 /* Adds the digits of `faster`, which fits `span`, to its end. Neighbours are merged. */
 void topo_span_append(topo_span *span, const topo_span *faster);
 
+/* The smallest span whose every group is made of whole groups of `a`, and also of `b`. Its members
+ * ascend. */
+topo_span topo_span_cover(const topo_span *a, const topo_span *b);
+
+/* The fewest consecutive ranks, from a multiple of that number, that hold only whole groups. */
+uint32_t topo_span_extent(const topo_span *span);
+
 /* The same groups, with each one's members in ascending order. */
 topo_span topo_span_sorted(const topo_span *span);
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "rpc/encode.h"
 #include "server/jobs/records.h"
-#include "server/membership/seating.h"
+#include "topology/assign.h"
 #include "topology/reshard.h"
 
 static ProtobufCBinaryData bytes_of(const topo_buf *buf) {
@@ -35,8 +35,8 @@ static bool carry(const srv_snapshot *previous, const srv_snapshot *plain, topo_
     topo_job_describe(plain->job, &job);
     topo_arena arena = {0};
     Topod__Store__V1__Assignment *carried = NULL;
-    bool ok = srv_assignment_carry(previous->spec, previous->assignment, plain->spec,
-                                   job.rank_count, &arena, &carried, error) &&
+    bool ok = topo_assign_carry(previous->spec, previous->assignment, plain->spec, job.rank_count,
+                                &arena, &carried, error) &&
               (!carried || encode(&carried->base, out, error));
     topo_arena_fini(&arena);
     return ok;

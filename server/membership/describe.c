@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "server/membership/copy.h"
-#include "server/membership/names.h"
-#include "server/membership/seating.h"
+#include "topology/assign.h"
 #include "topology/hostlist.h"
+#include "topology/hostmap.h"
 #include "topology/hostname.h"
 
 #define MAX_LIST_BYTES ((size_t)256 << 10)
@@ -162,7 +162,7 @@ const char *srv_describe_present(const srv_roster *roster, topo_arena *arena) {
 
 static const char *describe_wait(const srv_roster *roster, topo_arena *arena) {
     uint32_t lacking = roster->job->layout.rank_count - roster->found.present_ranks;
-    if (!srv_spec_is_dealt(roster->job->spec) && !srv_roster_assigned(roster))
+    if (!topo_spec_is_dealt(roster->job->spec) && !srv_roster_assigned(roster))
         return "; its devices have no hosts";
     if (!srv_roster_assigned(roster))
         return !lacking ? "; about to be dealt"
@@ -196,9 +196,9 @@ Topod__V1__Readiness *srv_describe_readiness(const srv_roster *roster, topo_aren
 static void note_refusals(topo_map *latest, Topod__V1__Refusal *const *refusals, size_t count,
                           topo_arena *arena) {
     for (size_t i = 0; i < count; i++) {
-        const Topod__V1__Refusal *known = srv_names_get(latest, refusals[i]->host);
+        const Topod__V1__Refusal *known = topo_hostmap_get(latest, refusals[i]->host);
         if (!known || known->unix_ms < refusals[i]->unix_ms)
-            arena->failed |= !srv_names_put(latest, refusals[i]->host, refusals[i], arena);
+            arena->failed |= !topo_hostmap_put(latest, refusals[i]->host, refusals[i], arena);
     }
 }
 
@@ -237,12 +237,12 @@ static void describe_refusals(Topod__V1__GetStatusResponse *status, const srv_ro
     TOPO_LIST_FOREACH (link, &roster->claims) {
         const srv_claim *claim = TOPO_CONTAINER_OF(link, srv_claim, link);
         if (claim->verdict == SRV_CLAIM_STANDS)
-            srv_names_remove(latest, claim->record->host->name);
+            topo_hostmap_remove(latest, claim->record->host->name);
     }
     size_t count = 0;
     TOPO_MAP_FOREACH (entry, latest) {
         const Topod__V1__Refusal *refusal = entry->value;
-        if (!refusal->second_claimant || srv_names_get(&roster->barred, refusal->host))
+        if (!refusal->second_claimant || topo_hostmap_get(&roster->barred, refusal->host))
             names[count++] = refusal->host;
     }
     status->refused = set_of_names(names, count, arena);

@@ -5,11 +5,9 @@ roster_lib = static_library(
   'copy.c',
   'describe.c',
   'intake.c',
-  'names.c',
   'review.c',
   'roster.c',
   'run.c',
-  'seating.c',
   'spares.c',
   dependencies: roster_deps,
 )

@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "rpc/encode.h"
 #include "server/membership/copy.h"
-#include "server/membership/names.h"
 #include "server/membership/room.h"
 #include "server/membership/session.h"
+#include "topology/hostmap.h"
 #include "topology/hostname.h"
 
 /* A commit takes pages until it has passed either limit. */
@@ -131,17 +131,17 @@ void srv_presence_forget_admitted(srv_presence *presence) {
     topo_map refused = {0};
     bool ok = presence->refusal_count > 0;
     for (size_t i = 0; ok && i < presence->refusal_count; i++)
-        ok = srv_names_put(&refused, presence->refusals[i]->host, presence->refusals[i], &arena);
+        ok = topo_hostmap_put(&refused, presence->refusals[i]->host, presence->refusals[i], &arena);
     const topo_list *claims = &presence->room->roster.claims;
     for (const topo_list *link = claims->next; ok && link != claims; link = link->next) {
         const srv_claim *claim = TOPO_CONTAINER_OF(link, srv_claim, link);
-        const Topod__V1__Refusal *refusal = srv_names_get(&refused, claim->record->host->name);
+        const Topod__V1__Refusal *refusal = topo_hostmap_get(&refused, claim->record->host->name);
         if (refusal && claim->verdict == SRV_CLAIM_STANDS &&
             claim->record->join_unix_ms >= refusal->unix_ms)
-            srv_names_remove(&refused, refusal->host);
+            topo_hostmap_remove(&refused, refusal->host);
     }
     for (size_t i = presence->refusal_count; ok && i--;) {
-        if (!srv_names_get(&refused, presence->refusals[i]->host)) {
+        if (!topo_hostmap_get(&refused, presence->refusals[i]->host)) {
             remove_refusal(presence, i);
             srv_presence_mark(presence, 0);
         }

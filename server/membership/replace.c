@@ -6,8 +6,8 @@
 #include "server/membership/intake.h"
 #include "server/membership/review.h"
 #include "server/membership/room.h"
-#include "server/membership/seating.h"
 #include "server/membership/spares.h"
+#include "topology/assign.h"
 #include "topology/hostname.h"
 
 /* How often it starts again because another change came first. */
@@ -80,11 +80,11 @@ static bool find_old(const srv_roster *roster, const char *name, uint32_t *seat,
 }
 
 static bool choose_spare(const srv_roster *roster, uint32_t seat, const topo_host *old,
-                         topo_arena *arena, srv_candidate *out, topo_error *error) {
-    srv_candidate *spares = srv_spares_list(roster, arena);
+                         topo_arena *arena, topo_candidate *out, topo_error *error) {
+    topo_candidate *spares = srv_spares_list(roster, arena);
     if (!spares)
         return topo_fail_memory(error);
-    const srv_candidate *spare =
+    const topo_candidate *spare =
         srv_spares_nearest(roster, seat, spares, roster->found.spare_count);
     if (!spare)
         return topo_fail(error, TOPO_FAILED_PRECONDITION,
@@ -97,9 +97,9 @@ static bool choose_spare(const srv_roster *roster, uint32_t seat, const topo_hos
 }
 
 /* The spare that is present as `name`; failing that, the only one whose short name matches. */
-static const srv_candidate *find_present(const srv_roster *roster, const srv_candidate *spares,
-                                         const char *name) {
-    const srv_candidate *match = NULL;
+static const topo_candidate *find_present(const srv_roster *roster, const topo_candidate *spares,
+                                          const char *name) {
+    const topo_candidate *match = NULL;
     size_t matches = 0;
     for (size_t i = 0; i < roster->found.spare_count; i++) {
         topo_host_match how = topo_host_compare(spares[i].name, name);
@@ -113,10 +113,10 @@ static const srv_candidate *find_present(const srv_roster *roster, const srv_can
 
 /* What is known of a host that the caller named: from its claim, the job, or an old replacement. */
 static bool find_named(const srv_roster *roster, const char *name, uint32_t old_seat,
-                       topo_arena *arena, srv_candidate *out, topo_error *error) {
+                       topo_arena *arena, topo_candidate *out, topo_error *error) {
     const topo_devices *devices = &roster->job->devices;
     const srv_replacement *barring = srv_roster_barring(roster, name);
-    *out = (srv_candidate){.name = barring ? barring->old_host : name};
+    *out = (topo_candidate){.name = barring ? barring->old_host : name};
     uint32_t seat;
     if (topo_devices_find_host(devices, name, &seat, error)) {
         topo_host listed;
@@ -125,15 +125,15 @@ static bool find_named(const srv_roster *roster, const char *name, uint32_t old_
             return topo_fail(error, TOPO_FAILED_PRECONDITION,
                              "host %s has ranks of its own; name a host that has none",
                              listed.name);
-        *out = (srv_candidate){topo_arena_strdup(arena, listed.name), listed.device_count,
-                               listed.location, listed.location_count};
+        *out = (topo_candidate){topo_arena_strdup(arena, listed.name), listed.device_count,
+                                listed.location, listed.location_count};
     } else if (error->code != TOPO_NOT_FOUND) {
         return false;
     }
-    const srv_candidate *spares = srv_spares_list(roster, arena);
+    const topo_candidate *spares = srv_spares_list(roster, arena);
     if (!spares)
         return topo_fail_memory(error);
-    const srv_candidate *present = find_present(roster, spares, out->name);
+    const topo_candidate *present = find_present(roster, spares, out->name);
     if (present)
         *out = *present;
     return true;
@@ -151,21 +151,14 @@ static bool plan(const srv_roster *roster, srv_replacing *replacing, srv_change 
     if (!old)
         return topo_fail_memory(error);
     topo_devices_host(&job->devices, seat, old);
-    srv_candidate host;
+    topo_candidate host;
     if (!(*asked->new_host ? find_named(roster, asked->new_host, seat, arena, &host, error)
                            : choose_spare(roster, seat, old, arena, &host, error)))
         return false;
-    if (host.devices && host.devices < old->rank_count)
-        return topo_fail(error, TOPO_FAILED_PRECONDITION,
-                         "host %s has %u device%s, but the ranks of %s need %u", host.name,
-                         host.devices, host.devices == 1 ? "" : "s", old->name, old->rank_count);
     change->comment = *asked->comment ? asked->comment
                                       : topo_arena_printf(arena, "%s takes the ranks of %s",
                                                           host.name, old->name);
-    srv_seating seating;
-    srv_seating_init(&seating, job->spec, job->assignment, job->layout.rank_count, arena);
-    srv_seating_replace(&seating, old->name, &host);
-    return (change->assignment = srv_seating_finish(&seating, error)) != NULL;
+    return (change->assignment = topo_assign_replace(job, seat, &host, arena, error)) != NULL;
 }
 
 /* ---- The steps ---- */

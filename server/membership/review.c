@@ -1,22 +1,14 @@
 #include "server/membership/review.h"
 
 #include "server/membership/attempt.h"
-#include "server/membership/names.h"
-#include "server/membership/seating.h"
+#include "topology/assign.h"
+#include "topology/hostmap.h"
 #include "topology/hostname.h"
 
 /* ---- A claim against the job ---- */
 
 const srv_replacement *srv_roster_barring(const srv_roster *roster, const char *host) {
-    const srv_replacement *replacement = srv_names_get(&roster->barred, host);
-    if (replacement)
-        return replacement;
-    TOPO_MAP_FOREACH (entry, &roster->barred) {
-        replacement = entry->value;
-        if (topo_host_compare(replacement->old_host, host) != TOPO_HOST_DIFFERENT)
-            return replacement;
-    }
-    return NULL;
+    return topo_assign_barring(roster->job, host);
 }
 
 static bool refuse_replaced(const srv_replacement *replacement, const char *job,
@@ -50,7 +42,7 @@ static bool check_seated(const srv_roster *roster, const Topod__V1__Host *host, 
     const char *job = roster->job->spec->name;
     topo_host listed;
     topo_devices_host(&roster->job->devices, seat, &listed);
-    const srv_replacement *replacement = srv_names_get(&roster->barred, listed.name);
+    const srv_replacement *replacement = topo_hostmap_get(&roster->barred, listed.name);
     if (replacement)
         return refuse_replaced(replacement, job, error);
     if (host->devices && host->devices < listed.rank_count)
@@ -66,7 +58,7 @@ static bool check_unseated(const srv_roster *roster, const Topod__V1__Host *host
     const srv_replacement *replacement = srv_roster_barring(roster, host->name);
     if (replacement)
         return refuse_replaced(replacement, job->spec->name, error);
-    if (srv_spec_is_dealt(job->spec))
+    if (topo_spec_is_dealt(job->spec))
         return true;
     if (!job->devices.host_count)
         return topo_fail(error, TOPO_FAILED_PRECONDITION,
@@ -169,12 +161,12 @@ static bool contest(srv_claim *claim, srv_claim *holder, const srv_claim *first)
 static bool judge(srv_roster *roster, srv_claim *claim, topo_map *unseated) {
     const char *name = claim->record->host->name;
     srv_seat *seat = claim->seat == SRV_NO_SEAT ? NULL : &roster->seats[claim->seat];
-    if (!contest(claim, seat ? seat->claim : srv_names_get(unseated, name), roster->found.first))
+    if (!contest(claim, seat ? seat->claim : topo_hostmap_get(unseated, name), roster->found.first))
         return true;
     if (!roster->found.first)
         roster->found.first = claim;
     if (!seat)
-        return srv_names_put(unseated, name, claim, &roster->review_arena);
+        return topo_hostmap_put(unseated, name, claim, &roster->review_arena);
     seat->claim = claim;
     return true;
 }
@@ -277,7 +269,7 @@ static uint64_t wanted_since(const srv_roster *roster, const srv_seat *seat) {
         return seat->loss->since_ms;
     if (srv_run_in_progress(roster->run))
         return roster->expected_ms;
-    if (srv_spec_is_dealt(roster->job->spec))
+    if (topo_spec_is_dealt(roster->job->spec))
         return TOPO_MAX(roster->expected_ms, roster->enough_since_ms);
     return SRV_NEVER;
 }

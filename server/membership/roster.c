@@ -6,8 +6,8 @@
 #include "server/membership/attempt.h"
 #include "server/membership/copy.h"
 #include "server/membership/intake.h"
-#include "server/membership/names.h"
 #include "server/membership/review.h"
+#include "topology/hostmap.h"
 
 static Topod__V1__Run never_run = TOPOD__V1__RUN__INIT;
 static const srv_run_record no_run = {.run = &never_run};
@@ -114,7 +114,7 @@ bool srv_roster_set_job(srv_roster *roster, const topo_job *job, uint64_t now_ms
     topo_arena arena = {0};
     topo_map barred = {0};
     srv_seat *seats = TOPO_ARENA_NEW(&arena, srv_seat, job->devices.host_count);
-    if (!seats || !srv_names_of_barred(&barred, job->assignment, &arena)) {
+    if (!seats || !topo_history_barred(&barred, job->assignment, &arena)) {
         topo_map_fini(&barred);
         topo_arena_fini(&arena);
         return false;

@@ -3,15 +3,16 @@
 
 #include "base/buf.h"
 #include "server/membership/roster.h"
+#include "topology/assign.h"
 
 /* The spares, in the order of roster->found.spares, as an array in `arena`; or NULL. */
-srv_candidate *srv_spares_list(const srv_roster *roster, topo_arena *arena);
+topo_candidate *srv_spares_list(const srv_roster *roster, topo_arena *arena);
 
 /* Of the `spares` with enough devices for `seat`, the one that shares most levels of its location,
  * and of those the first in natural order. Those with a NULL name are passed over. NULL if there
  * is none. */
-srv_candidate *srv_spares_nearest(const srv_roster *roster, uint32_t seat, srv_candidate *spares,
-                                  size_t count);
+const topo_candidate *srv_spares_nearest(const srv_roster *roster, uint32_t seat,
+                                         topo_candidate *spares, size_t count);
 
 /* The assignment that the roster calls for: ranks dealt, or spares in the places of overdue hosts.
  * It lies in `arena`, and may point into the roster; `comment` gets a line that says what it does.

@@ -24,14 +24,6 @@ typedef Topod__Store__V1__RunRecord srv_run_record;
 /* A time that never comes. */
 #define SRV_NEVER UINT64_MAX
 
-/* A host that could be given ranks. All of it is borrowed. */
-typedef struct {
-    const char *name;
-    uint32_t devices; /* 0 if that is not known */
-    char *const *location;
-    size_t location_count;
-} srv_candidate;
-
 /* Where other hosts reach `host`. */
 static inline const char *srv_host_address(const Topod__V1__Host *host) {
     return *host->address ? host->address : host->name;

@@ -68,8 +68,6 @@ def test_the_nearest_spare_takes_exactly_the_lost_ranks(hasty):
     assert hosts_of(hasty) == ["a", "the-nearest", "c"]
     job = hasty.call("GetJob", job="job").job
     assert (job.revision, job.comment) == (3, "b was lost, and the-nearest takes its ranks")
-    with refused("FAILED_PRECONDITION", "replaced by the-nearest"):
-        join(hasty, "job", "B.cluster", devices=2)
     assert hasty.call("GetRank", job="job", revision=2, worker={"rank": 2}).host == "b"
 
 
@@ -80,7 +78,8 @@ def test_a_spare_that_comes_late_is_taken_at_once(hasty):
     wait_for_status(hasty, "job", missing="b")
     time.sleep(2 * GRACE)
     assert join(hasty, "job", "spare").ranks() == [1]
-    assert wait_for_status(hasty, "job", refused="b").refusals[0].reason == "replaced by spare"
+    join(hasty, "job", "b")
+    wait_for_status(hasty, "job", spare="b", refused="")
 
 
 def test_a_listed_host_that_never_came_is_named_and_not_replaced(hasty):

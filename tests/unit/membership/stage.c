@@ -4,9 +4,9 @@
 
 #include "server/membership/copy.h"
 #include "server/membership/run.h"
-#include "server/membership/seating.h"
 #include "server/membership/spares.h"
 #include "tests/unit/test.h"
+#include "topology/assign.h"
 
 static void *new_message(stage *self, const ProtobufCMessageDescriptor *type) {
     void *message = topo_arena_alloc(&self->arena, type->sizeof_message);
@@ -63,9 +63,9 @@ void stage_set(stage *self, const Topod__V1__JobSpec *spec, const srv_assignment
 
 void stage_apply(stage *self, const Topod__V1__JobSpec *spec) {
     srv_assignment *assignment;
-    assert_true(srv_assignment_carry(self->job->spec, self->job->assignment, spec,
-                                     spec->parallelism->data_parallel_size, &self->arena,
-                                     &assignment, NULL));
+    assert_true(topo_assign_carry(self->job->spec, self->job->assignment, spec,
+                                  spec->parallelism->data_parallel_size, &self->arena, &assignment,
+                                  NULL));
     stage_set(self, spec, assignment);
 }
 

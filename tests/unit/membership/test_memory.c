@@ -3,10 +3,10 @@
 #include "rpc/encode.h"
 #include "server/membership/describe.h"
 #include "server/membership/run.h"
-#include "server/membership/seating.h"
 #include "server/membership/spares.h"
 #include "tests/unit/membership/stage.h"
 #include "tests/unit/test.h"
+#include "topology/assign.h"
 
 typedef const void *(*work_fn)(stage *s, topo_arena *arena);
 
@@ -52,7 +52,7 @@ static const void *carry_to_a_list(stage *s, topo_arena *arena) {
     Topod__V1__JobSpec spec = {.devices = &devices};
     srv_assignment *assignment;
     bool ok =
-        srv_assignment_carry(s->job->spec, s->job->assignment, &spec, 2, arena, &assignment, NULL);
+        topo_assign_carry(s->job->spec, s->job->assignment, &spec, 2, arena, &assignment, NULL);
     return ok ? assignment : NULL;
 }
 

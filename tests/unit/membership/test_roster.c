@@ -59,7 +59,7 @@ TEST(a_grace_period_ends_on_the_dot_and_only_by_what_is_known) {
     assert_int_equal(s.roster.found.overdue, 0);
     stage_wait(&s, STAGE_GRACE_MS);
     stage_decide(&s);
-    assert_string_equal(stage_devices(&s), "a/0 s/0");
+    assert_string_equal(stage_devices(&s), "a/0 s/0 b/0");
     assert_int_equal(s.roster.found.deadline_ms, SRV_NEVER);
     stage_fini(&s);
 }

@@ -156,7 +156,7 @@ TEST(attempts_never_overlap_and_a_run_succeeds_once_the_faults_stop) {
             assert_true(i < 5000);
             act(&w, &seed, false);
         }
-        replacements += w.stage.roster.barred.count;
+        replacements += w.stage.job->history.serial;
         starts += w.starts;
         stage_fini(&w.stage);
     }

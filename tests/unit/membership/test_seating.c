@@ -2,16 +2,15 @@
 #include <stdio.h>
 
 #include "server/membership/review.h"
-#include "server/membership/seating.h"
 #include "tests/unit/membership/stage.h"
 #include "tests/unit/test.h"
+#include "topology/assign.h"
 
 static void replace(stage *s, const char *old_host, const char *new_host, uint32_t devices) {
-    srv_seating seating;
-    srv_seating_init(&seating, s->job->spec, s->job->assignment, s->job->layout.rank_count,
-                     &s->arena);
-    srv_seating_replace(&seating, old_host, &(srv_candidate){new_host, devices});
-    stage_set(s, s->job->spec, srv_seating_finish(&seating, NULL));
+    uint32_t host;
+    assert_true(topo_devices_find_host(&s->job->devices, old_host, &host, NULL));
+    topo_candidate candidate = {new_host, devices};
+    stage_set(s, s->job->spec, topo_assign_replace(s->job, host, &candidate, &s->arena, NULL));
 }
 
 static Topod__V1__JobSpec *named_spec(stage *s, uint32_t ranks, char **names, size_t count) {
@@ -61,7 +60,7 @@ TEST(a_job_that_grows_keeps_its_hosts_first_whatever_the_names) {
     stage_fini(&s);
 }
 
-TEST(devices_beyond_a_kept_place_do_not_make_a_deal) {
+TEST(a_kept_host_brings_the_devices_that_it_has) {
     stage s;
     stage_init(&s, 1, NULL, 0);
     stage_join(&s, "small");
@@ -69,9 +68,8 @@ TEST(devices_beyond_a_kept_place_do_not_make_a_deal) {
     stage_publish(&s, stage_claim(&s, "large", 8, NULL));
     replace(&s, "small", "large", 8);
     stage_apply(&s, stage_spec(&s, 2, NULL, 0));
-    uint64_t revision = s.revision;
     stage_decide(&s);
-    assert_int_equal(s.revision, revision);
+    assert_int_equal(topo_devices_ranks_on(&s.job->devices, 0), 2);
     stage_fini(&s);
 }
 
@@ -177,7 +175,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hosts_are_dealt_by_location_then_name_and_the_rest_are_left),
         cmocka_unit_test(a_job_that_grows_keeps_its_hosts_first_whatever_the_names),
-        cmocka_unit_test(devices_beyond_a_kept_place_do_not_make_a_deal),
+        cmocka_unit_test(a_kept_host_brings_the_devices_that_it_has),
         cmocka_unit_test(listing_hosts_ends_a_deal_and_dropping_the_list_starts_one),
         cmocka_unit_test(a_host_with_just_enough_devices_gets_no_more_than_it_has),
         cmocka_unit_test(named_devices_are_replaced_by_the_spares_own_or_by_their_like),

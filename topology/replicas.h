@@ -1,0 +1,36 @@
+/* Data-parallel replicas as units: a job that runs with fewer of them than its spec has, and
+ * replicas that are worlds of their own. */
+#pragma once
+
+#include "topology/job.h"
+
+/* Whether the job runs with fewer replicas than its spec has. */
+static inline bool topo_job_is_shrunk(const topo_job *job) {
+    return job->assignment && job->assignment->data_parallel_size;
+}
+
+/* The worlds of a job: its replicas if they are independent, and otherwise the one whole job. */
+uint32_t topo_job_replica_count(const topo_job *job);
+uint32_t topo_job_replica_of(const topo_job *job, uint32_t rank);
+uint32_t topo_job_rank_in_replica(const topo_job *job, uint32_t rank);
+
+/* The inverse of the last two. */
+uint32_t topo_job_rank_of(const topo_job *job, uint32_t replica, uint32_t rank_in_replica);
+
+/* As topo_layout_init, but with `dp` replicas; 0 for the spec's own. In a mesh with several data
+ * axes, the slowest that is longer than 1 gives way. */
+void topo_replicas_layout(topo_layout *layout, const Topod__V1__JobSpec *spec, uint32_t dp,
+                          topo_report *report);
+
+typedef enum {
+    TOPO_RESIZE_DONE,
+    TOPO_RESIZE_REFUSED,
+    TOPO_RESIZE_NO_MEMORY,
+} topo_resize;
+
+/* The layout of a valid `spec` with `dp` replicas, if its min_dp and its model allow that. */
+topo_resize topo_replicas_resize(topo_layout *layout, const Topod__V1__JobSpec *spec, uint32_t dp);
+
+/* Checks min_dp and independent_replicas. `layout` is that of `spec`, and valid. */
+void topo_replicas_check(const Topod__V1__JobSpec *spec, const topo_layout *layout,
+                         topo_report *report);
