@@ -14,6 +14,7 @@ base_lib = static_library(
     'priority.c',
     'stderr.c',
     'text.c',
+    'writer.c',
   ),
   include_directories: root_include,
   dependencies: uv_dep.partial_dependency(compile_args: true, includes: true),

@@ -22,6 +22,7 @@ rpc_lib = static_library(
     'dispatch.c',
     'driver.c',
     'encode.c',
+    'field.c',
     'metadata.c',
     'pool.c',
     'request.c',
@@ -34,6 +35,7 @@ rpc_lib = static_library(
     'timers.c',
     'tls.c',
     'transport.c',
+    'write.c',
   ),
   c_args: rpc_args,
   implicit_include_directories: false, # or limits.h would hide the system's

@@ -9,10 +9,6 @@
 #include "topod/v1/membership_service.pb-c.h"
 #include "topod/v1/topology_service.pb-c.h"
 
-size_t client_value_size(const ProtobufCFieldDescriptor *field) {
-    return rpc_value_size(field->type);
-}
-
 void *client_message_new(const ProtobufCMessageDescriptor *type, topo_arena *arena) {
     void *message = topo_arena_alloc(arena, type->sizeof_message);
     if (message)
@@ -88,11 +84,11 @@ static bool join_field(ProtobufCMessage *const *pages, size_t page_count, const 
         total += items_of(pages[i], path, &items);
     ProtobufCMessage *owner;
     const ProtobufCFieldDescriptor *field = client_field(pages[0], path, arena, &owner);
-    char *joined = field ? topo_arena_calloc(arena, total, client_value_size(field)) : NULL;
+    char *joined = field ? topo_arena_calloc(arena, total, rpc_value_size(field->type)) : NULL;
     if (!joined)
         return false;
     for (size_t i = 0, used = 0; i < page_count; i++) {
-        size_t size = items_of(pages[i], path, &items) * client_value_size(field);
+        size_t size = items_of(pages[i], path, &items) * rpc_value_size(field->type);
         if (size > 0)
             memcpy(joined + used, items, size);
         used += size;

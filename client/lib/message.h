@@ -9,9 +9,6 @@
 /* What lies `offset` bytes into a struct. */
 #define CLIENT_AT(type, base, offset) ((type *)(void *)((char *)(base) + (offset)))
 
-/* The size of a field's value; for a repeated field, of one item. */
-size_t client_value_size(const ProtobufCFieldDescriptor *field);
-
 /* A message with its defaults; a copy that shares what `message` points to. NULL without memory. */
 TOPO_MUST_USE void *client_message_new(const ProtobufCMessageDescriptor *type, topo_arena *arena);
 TOPO_MUST_USE void *client_message_copy(const ProtobufCMessage *message, topo_arena *arena);

@@ -5,6 +5,5 @@
 
 #include "base/buf.h"
 
-/* Enum values appear by name. A NULL message is null, and so is a field of a type that no reply of
- * the page has: bytes, floats and the fixed-width integers. A oneof's members are left out. */
+/* As rpc/write.h has it. A NULL message is null. */
 void srv_append_message_json(topo_buf *out, const ProtobufCMessage *message);

@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "client/cli/codec/field.h"
 #include "client/cli/codec/node.h"
 #include "client/cli/codec/scalar.h"
+#include "client/lib/message.h"
 #include "cmdline/nearest.h"
+#include "rpc/field.h"
+#include "rpc/protobuf.h"
 
 /* As JSON with its zero values, a spec is up to twenty times its encoded size. */
 #define FILE_LIMIT (64u << 20)
@@ -99,7 +101,7 @@ static bool decode_list(decoder *in, const ProtobufCFieldDescriptor *field, cons
                         char *message) {
     if (node->kind != CLI_NODE_LIST)
         return fail_kind(in, node, "a list, in [ ] or with a \"- \" before each item");
-    size_t size = client_value_size(field), path_size = in->path.size, index = 0;
+    size_t size = rpc_value_size(field->type), path_size = in->path.size, index = 0;
     char *values = topo_arena_calloc(in->arena, node->count, size);
     if (!values)
         return topo_fail_memory(in->error);

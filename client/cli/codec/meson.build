@@ -3,8 +3,6 @@ cli_codec_lib = static_library(
   'cli_codec',
   'advice.c',
   'decode.c',
-  'encode.c',
-  'field.c',
   'json.c',
   'scalar.c',
   'show.c',

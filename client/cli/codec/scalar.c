@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "client/cli/codec/field.h"
 #include "client/cli/codec/show.h"
+#include "rpc/field.h"
+#include "rpc/protobuf.h"
 
 static bool is_digit(char character) {
     return isdigit((unsigned char)character);
@@ -50,8 +51,8 @@ static bool parse_whole(const char *text, uint64_t *out) {
 
 static bool read_integer(const ProtobufCFieldDescriptor *field, const char *text, void *value,
                          topo_error *error) {
-    bool wide = client_value_size(field) == sizeof(uint64_t),
-         is_signed = cli_field_is_signed(field);
+    bool wide = rpc_value_size(field->type) == sizeof(uint64_t),
+         is_signed = rpc_field_is_signed(field);
     uint64_t most = (wide ? UINT64_MAX : UINT32_MAX) >> is_signed, below = is_signed ? most + 1 : 0;
     bool negative = *text == '-';
     uint64_t number;
@@ -92,7 +93,7 @@ static bool read_enum(const ProtobufCEnumDescriptor *type, const char *text, int
     bool numeric = topo_parse_u64(text, strlen(text), &number);
     for (unsigned i = 0; i < type->n_values; i++) {
         const ProtobufCEnumValue *known = &type->values[i];
-        const char *short_name = cli_enum_short_name(type, known->name);
+        const char *short_name = rpc_enum_short_name(type, known->name);
         if (numeric ? number == (uint64_t)known->value
                     : names_value(text, known->name) || names_value(text, short_name)) {
             *value = known->value;
@@ -103,7 +104,7 @@ static bool read_enum(const ProtobufCEnumDescriptor *type, const char *text, int
     topo_buf hint = {0};
     for (unsigned i = 1; i < type->n_values; i++) {
         topo_buf_puts(&hint, i == 1 ? "" : i + 1 < type->n_values ? ", " : " or ");
-        cli_append_enum(&hint, type, type->values[i].value);
+        rpc_append_enum(&hint, type, type->values[i].value);
     }
     topo_error_set(error, TOPO_INVALID_ARGUMENT, "\"%.200s\" is not %s", text,
                    topo_buf_text(&hint));

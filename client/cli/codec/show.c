@@ -1,21 +1,10 @@
 #include "client/cli/codec/show.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "client/cli/codec/field.h"
-
-void cli_append_enum(topo_buf *out, const ProtobufCEnumDescriptor *type, int number) {
-    const ProtobufCEnumValue *value = protobuf_c_enum_descriptor_get_value(type, number);
-    if (!value) {
-        topo_buf_printf(out, "%d", number);
-        return;
-    }
-    for (const char *at = cli_enum_short_name(type, value->name); *at; at++)
-        topo_buf_putc(out, (char)tolower((unsigned char)*at));
-}
+#include "rpc/field.h"
 
 static void append_value(topo_buf *out, const ProtobufCFieldDescriptor *field, const void *value) {
     switch (field->type) {
@@ -34,16 +23,16 @@ static void append_value(topo_buf *out, const ProtobufCFieldDescriptor *field, c
         topo_buf_printf(out, "(%zu bytes)", ((const ProtobufCBinaryData *)value)->len);
         break;
     case PROTOBUF_C_TYPE_BOOL:
-        topo_buf_puts(out, cli_field_integer(field, value) ? "true" : "false");
+        topo_buf_puts(out, rpc_field_integer(field, value) ? "true" : "false");
         break;
     case PROTOBUF_C_TYPE_ENUM:
-        cli_append_enum(out, field->descriptor, *(const int *)value);
+        rpc_append_enum(out, field->descriptor, *(const int *)value);
         break;
     default:
-        if (cli_field_is_signed(field))
-            topo_buf_printf(out, "%" PRId64, (int64_t)cli_field_integer(field, value));
+        if (rpc_field_is_signed(field))
+            topo_buf_printf(out, "%" PRId64, (int64_t)rpc_field_integer(field, value));
         else
-            topo_buf_printf(out, "%" PRIu64, cli_field_integer(field, value));
+            topo_buf_printf(out, "%" PRIu64, rpc_field_integer(field, value));
     }
 }
 
@@ -51,9 +40,9 @@ void cli_append_field(topo_buf *out, const ProtobufCMessage *message,
                       const ProtobufCFieldDescriptor *field) {
     bool repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
     topo_buf_puts(out, repeated ? "[" : "");
-    for (size_t i = 0; i < cli_field_count(message, field); i++) {
+    for (size_t i = 0; i < rpc_field_count(message, field); i++) {
         topo_buf_puts(out, i ? ", " : "");
-        append_value(out, field, cli_field_value(message, field, i));
+        append_value(out, field, rpc_field_value(message, field, i));
     }
     topo_buf_puts(out, repeated ? "]" : "");
 }
@@ -63,7 +52,7 @@ void cli_append_message(topo_buf *out, const ProtobufCMessage *message) {
     topo_buf_putc(out, '{');
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-        if (cli_field_is_zero(message, field))
+        if (rpc_field_is_zero(message, field))
             continue;
         topo_buf_printf(out, "%s%s: ", separator, field->name);
         cli_append_field(out, message, field);

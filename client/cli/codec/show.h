@@ -3,7 +3,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "base/buf.h"
+#include "rpc/field.h"
 
 /* Appends the fields of `message` that are set, in braces. */
 void cli_append_message(topo_buf *out, const ProtobufCMessage *message);
@@ -11,6 +11,3 @@ void cli_append_message(topo_buf *out, const ProtobufCMessage *message);
 /* Appends the value of a field that is present; a repeated one, in brackets. */
 void cli_append_field(topo_buf *out, const ProtobufCMessage *message,
                       const ProtobufCFieldDescriptor *field);
-
-/* Appends the short name of an enum's value in lower case, or its number if it has no name. */
-void cli_append_enum(topo_buf *out, const ProtobufCEnumDescriptor *type, int number);

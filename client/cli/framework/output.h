@@ -17,4 +17,4 @@ bool cli_emit_event(const cli_context *cli, const ProtobufCMessage *message);
 
 /* For a result that is no single message: starts `writer` inside the outermost object and returns
  * true if -o asks for JSON or YAML. End with cli_writer_finish(). */
-bool cli_emit_start(const cli_context *cli, cli_writer *writer);
+bool cli_emit_start(const cli_context *cli, topo_writer *writer);

@@ -156,27 +156,27 @@ static const char *show_flags(const search *s, const layout *l) {
     return cli_keep(s->cli, &flags);
 }
 
-static void write_layouts(const search *s, cli_writer *writer, const layout *layouts, size_t count,
+static void write_layouts(const search *s, topo_writer *writer, const layout *layouts, size_t count,
                           const cli_warnings *warnings) {
-    cli_write_array(writer, "layouts");
+    topo_write_array(writer, "layouts");
     for (const layout *l = layouts; l < layouts + count; l++) {
-        cli_write_object(writer, NULL);
-        cli_write_number(writer, "tp", l->tp);
-        cli_write_number(writer, "pp", l->pp);
-        cli_write_number(writer, "dp", l->dp);
-        cli_write_number(writer, "ep", l->ep);
-        cli_write_number(writer, "etp", l->etp);
-        cli_write_bool(writer, "tp_spans_hosts", l->spans_hosts);
-        cli_write_number(writer, "max_rank_bytes", l->bytes);
-        cli_write_text(writer, "flags", show_flags(s, l));
-        cli_write_end(writer);
+        topo_write_object(writer, NULL);
+        topo_write_number(writer, "tp", l->tp);
+        topo_write_number(writer, "pp", l->pp);
+        topo_write_number(writer, "dp", l->dp);
+        topo_write_number(writer, "ep", l->ep);
+        topo_write_number(writer, "etp", l->etp);
+        topo_write_bool(writer, "tp_spans_hosts", l->spans_hosts);
+        topo_write_number(writer, "max_rank_bytes", l->bytes);
+        topo_write_text(writer, "flags", show_flags(s, l));
+        topo_write_end(writer);
     }
-    cli_write_end(writer);
-    cli_write_number(writer, "total_parameters", s->parameters);
-    cli_write_text(writer, "not_counted", NOT_COUNTED);
-    cli_write_array(writer, "warnings");
+    topo_write_end(writer);
+    topo_write_number(writer, "total_parameters", s->parameters);
+    topo_write_text(writer, "not_counted", NOT_COUNTED);
+    topo_write_array(writer, "warnings");
     for (size_t i = 0; i < warnings->count; i++)
-        cli_write_text(writer, NULL, warnings->texts[i]);
+        topo_write_text(writer, NULL, warnings->texts[i]);
     cli_writer_finish(writer);
 }
 
@@ -226,7 +226,7 @@ static bool report(const search *s, const cli_warnings *warnings) {
                         "on a device; use more devices, or a quantised checkpoint",
                         cli_show_count(cli, s->devices, "device"), cli_show_bytes(cli, s->memory),
                         show_flags(s, &lightest), cli_show_bytes(cli, lightest.bytes));
-    cli_writer writer;
+    topo_writer writer;
     if (cli_emit_start(cli, &writer))
         write_layouts(s, &writer, layouts, count, warnings);
     else

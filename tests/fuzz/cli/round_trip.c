@@ -23,10 +23,10 @@ static void round_trip(const ProtobufCMessage *spec, size_t size, cli_syntax syn
     char *text;
     size_t length;
     FILE *out = open_memstream(&text, &length);
-    cli_writer writer;
+    topo_writer writer;
     cli_writer_start(&writer, out, syntax);
     writer.terse = terse;
-    cli_write_fields(&writer, spec);
+    rpc_write_fields(&writer, spec);
     cli_writer_finish(&writer);
     fclose(out);
 

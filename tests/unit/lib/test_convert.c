@@ -2,6 +2,7 @@
 
 #include "client/lib/message.h"
 #include "client/lib/topod.h"
+#include "rpc/protobuf.h"
 #include "tests/unit/test.h"
 #include "topod/v1/admin_service.pb-c.h"
 #include "topod/v1/topology_service.pb-c.h"
@@ -42,7 +43,7 @@ static void check_members(const api_type *type) {
             field->label == PROTOBUF_C_LABEL_REPEATED || field->type == PROTOBUF_C_TYPE_BYTES;
         size_t size = array                                 ? sizeof(void *)
                       : field->type == PROTOBUF_C_TYPE_BOOL ? sizeof(bool)
-                                                            : client_value_size(field);
+                                                            : rpc_value_size(field->type);
         const void *inner = field->type == PROTOBUF_C_TYPE_MESSAGE ? field->descriptor : NULL;
         if (size != member->size || array != (member->count_offset != 0) ||
             inner != (member->type ? member->type->message : NULL))

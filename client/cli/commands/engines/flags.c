@@ -60,18 +60,18 @@ static const char *devices_variable(cli_context *cli, const topo_devices *device
 static void print_line(cli_context *cli, const cli_placed_job *placed, const command_line *line) {
     const char *variables[3] = {line->process.variable};
     variables[line->process.variable != NULL] = devices_variable(cli, &placed->devices, line);
-    cli_writer writer;
+    topo_writer writer;
     if (cli_emit_start(cli, &writer)) {
-        cli_write_number(&writer, "revision", placed->revision);
-        cli_write_row(&writer, "args");
+        topo_write_number(&writer, "revision", placed->revision);
+        topo_write_row(&writer, "args");
         for (char **word = line->process.args; *word; word++)
-            cli_write_text(&writer, NULL, *word);
-        cli_write_end(&writer);
-        cli_write_object(&writer, "env");
+            topo_write_text(&writer, NULL, *word);
+        topo_write_end(&writer);
+        topo_write_object(&writer, "env");
         for (const char **variable = variables; *variable; variable++) {
             const char *equals = strchr(*variable, '=');
-            cli_write_text(&writer, cli_sprintf(cli, "%.*s", (int)(equals - *variable), *variable),
-                           equals + 1);
+            topo_write_text(&writer, cli_sprintf(cli, "%.*s", (int)(equals - *variable), *variable),
+                            equals + 1);
         }
         cli_writer_finish(&writer);
     } else if (cli->format == CLI_FORMAT_OWN) {

@@ -90,18 +90,18 @@ static const char *show_allowed(cli_context *cli, const field *f) {
                                : cli_sprintf(cli, "%" PRIu64 "-%" PRIu64, f->least, f->most);
 }
 
-static void write_fields(cli_context *cli, cli_writer *writer, const field *fields) {
-    cli_write_array(writer, "differences");
+static void write_fields(cli_context *cli, topo_writer *writer, const field *fields) {
+    topo_write_array(writer, "differences");
     for (const field *f = fields; f < fields + FIELDS; f++) {
         if (!differs(f))
             continue;
-        cli_write_object(writer, NULL);
-        cli_write_text(writer, "field", f->name);
-        cli_write_text(writer, "job", show_allowed(cli, f));
-        cli_write_text(writer, "engine", cli_sprintf(cli, "%" PRIu64, f->engine));
-        cli_write_end(writer);
+        topo_write_object(writer, NULL);
+        topo_write_text(writer, "field", f->name);
+        topo_write_text(writer, "job", show_allowed(cli, f));
+        topo_write_text(writer, "engine", cli_sprintf(cli, "%" PRIu64, f->engine));
+        topo_write_end(writer);
     }
-    cli_write_end(writer);
+    topo_write_end(writer);
 }
 
 static void print_fields(cli_context *cli, const field *fields) {
@@ -136,12 +136,12 @@ static bool run_verify(cli_context *cli) {
             topo_buf_printf(&lines, "\n%s: the engine has %" PRIu64 ", and the job %s", f->name,
                             f->engine, show_allowed(cli, f));
     const char *differences = cli_keep(cli, &lines);
-    cli_writer writer;
+    topo_writer writer;
     if (cli_emit_start(cli, &writer)) {
-        cli_write_bool(&writer, "matches", !*differences);
-        cli_write_number(&writer, "revision", placed.revision);
+        topo_write_bool(&writer, "matches", !*differences);
+        topo_write_number(&writer, "revision", placed.revision);
         write_fields(cli, &writer, fields);
-        cli_write_message(&writer, "server_info", &info->base);
+        rpc_write_message(&writer, "server_info", &info->base);
         cli_writer_finish(&writer);
     } else if (!*differences) {
         print_fields(cli, fields);

@@ -74,7 +74,7 @@ const char *cli_show_outcome(topo_arena *arena, Topod__V1__Outcome outcome) {
     if (outcome == TOPOD__V1__OUTCOME__OUTCOME_UNSPECIFIED)
         return "running";
     topo_buf text = {0};
-    cli_append_enum(&text, &topod__v1__outcome__descriptor, (int)outcome);
+    rpc_append_enum(&text, &topod__v1__outcome__descriptor, (int)outcome);
     char *words = cli_arena_keep(arena, &text);
     for (char *at = words; *at; at++)
         if (*at == '_')

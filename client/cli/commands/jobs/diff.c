@@ -4,12 +4,12 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "client/cli/codec/field.h"
 #include "client/cli/codec/show.h"
 #include "client/cli/commands/jobs/commands.h"
 #include "client/cli/commands/jobs/describe.h"
 #include "client/cli/framework/output.h"
 #include "client/cli/framework/remote.h"
+#include "rpc/field.h"
 #include "topod/v1/admin_service.pb-c.h"
 
 enum {
@@ -43,23 +43,23 @@ static const char *show_message(cli_context *cli, const ProtobufCMessage *messag
 static const char *show_field(cli_context *cli, const ProtobufCMessage *message,
                               const ProtobufCFieldDescriptor *field) {
     topo_buf text = {0};
-    if (!cli_field_is_zero(message, field))
+    if (!rpc_field_is_zero(message, field))
         cli_append_field(&text, message, field);
     return cli_keep(cli, &text);
 }
 
 static const ProtobufCMessage *child(const ProtobufCMessage *message,
                                      const ProtobufCFieldDescriptor *field, size_t index) {
-    if (!cli_field_is_present(message, field) || index >= cli_field_count(message, field))
+    if (!rpc_field_is_present(message, field) || index >= rpc_field_count(message, field))
         return NULL;
-    return *(ProtobufCMessage *const *)cli_field_value(message, field, index);
+    return *(ProtobufCMessage *const *)rpc_field_value(message, field, index);
 }
 
 /* Items that have a name, such as tensors and axes, are matched by it; others by position. */
 static const char *item_key(cli_context *cli, const ProtobufCMessage *item, size_t index) {
     const ProtobufCFieldDescriptor *name =
         protobuf_c_message_descriptor_get_field_by_name(item->descriptor, "name");
-    return name ? *(char *const *)cli_field_value(item, name, 0) : cli_sprintf(cli, "%zu", index);
+    return name ? *(char *const *)rpc_field_value(item, name, 0) : cli_sprintf(cli, "%zu", index);
 }
 
 static topo_map index_items(cli_context *cli, const ProtobufCMessage *message,
@@ -169,14 +169,14 @@ static bool compare_places(differ *diff, const Topod__V1__Job *from, const Topod
 
 /* ---- The command ---- */
 
-static void write_changes(cli_writer *writer, const change *changes, size_t count) {
-    cli_write_array(writer, "changes");
+static void write_changes(topo_writer *writer, const change *changes, size_t count) {
+    topo_write_array(writer, "changes");
     for (size_t i = 0; i < count; i++) {
-        cli_write_object(writer, NULL);
-        cli_write_text(writer, "field", changes[i].field);
-        cli_write_text(writer, "from", changes[i].from);
-        cli_write_text(writer, "to", changes[i].to);
-        cli_write_end(writer);
+        topo_write_object(writer, NULL);
+        topo_write_text(writer, "field", changes[i].field);
+        topo_write_text(writer, "from", changes[i].from);
+        topo_write_text(writer, "to", changes[i].to);
+        topo_write_end(writer);
     }
     cli_writer_finish(writer);
 }
@@ -192,11 +192,11 @@ static void print_diff(const differ *diff, const Topod__V1__Job *from, const Top
     const change *changes =
         cli_need(diff->changes.failed ? NULL : (void *)topo_buf_text(&diff->changes));
     size_t count = diff->changes.size / sizeof(change);
-    cli_writer writer;
+    topo_writer writer;
     if (cli_emit_start(cli, &writer)) {
-        cli_write_text(&writer, "job", to->spec->name);
-        cli_write_number(&writer, "from_revision", from->revision);
-        cli_write_number(&writer, "to_revision", to->revision);
+        topo_write_text(&writer, "job", to->spec->name);
+        topo_write_number(&writer, "from_revision", from->revision);
+        topo_write_number(&writer, "to_revision", to->revision);
         write_changes(&writer, changes, count);
         return;
     }

@@ -14,10 +14,10 @@ static const cli_option get_options[] = {
 
 /* YAML is for people to edit, so it says only what is set. */
 static void print_spec(const cli_context *cli, const Topod__V1__JobSpec *spec) {
-    cli_writer writer;
+    topo_writer writer;
     cli_writer_start(&writer, stdout, cli->format == CLI_FORMAT_JSON ? CLI_JSON : CLI_YAML);
     writer.terse = cli->format != CLI_FORMAT_JSON;
-    cli_write_fields(&writer, &spec->base);
+    rpc_write_fields(&writer, &spec->base);
     cli_writer_finish(&writer);
 }
 

@@ -52,61 +52,62 @@ static uint32_t list_items(const plan *view, const topo_partition *partition, ui
 
 /* ---- For scripts ---- */
 
-static void write_items(const plan *view, cli_writer *writer, const char *key,
+static void write_items(const plan *view, topo_writer *writer, const char *key,
                         const topo_partition *partition, uint32_t holder) {
-    cli_write_row(writer, key);
+    topo_write_row(writer, key);
     for (uint32_t i = 0, count = list_items(view, partition, holder); i < count; i++)
-        cli_write_number(writer, NULL, view->items[i]);
-    cli_write_end(writer);
+        topo_write_number(writer, NULL, view->items[i]);
+    topo_write_end(writer);
 }
 
-static void write_stages(const plan *view, cli_writer *writer) {
-    cli_write_array(writer, "stages");
+static void write_stages(const plan *view, topo_writer *writer) {
+    topo_write_array(writer, "stages");
     for (uint32_t stage = 0; stage < stage_count(view); stage++) {
         uint32_t heaviest = topo_weights_heaviest(view->job, stage);
-        cli_write_object(writer, NULL);
-        cli_write_number(writer, "stage", stage);
+        topo_write_object(writer, NULL);
+        topo_write_number(writer, "stage", stage);
         write_items(view, writer, "layers", &view->job->model.layers, stage);
-        cli_write_number(writer, "heaviest_rank", heaviest);
-        cli_write_number(writer, "max_rank_bytes", topo_weights_of_rank(view->job, heaviest).bytes);
-        cli_write_end(writer);
+        topo_write_number(writer, "heaviest_rank", heaviest);
+        topo_write_number(writer, "max_rank_bytes",
+                          topo_weights_of_rank(view->job, heaviest).bytes);
+        topo_write_end(writer);
     }
-    cli_write_end(writer);
+    topo_write_end(writer);
 }
 
-static void write_ranks(const plan *view, cli_writer *writer) {
+static void write_ranks(const plan *view, topo_writer *writer) {
     const topo_job *job = view->job;
     uint32_t listed = ranks_listed(view, RANKS_IN_DOCUMENT);
-    cli_write_bool(writer, "ranks_truncated", listed < job->layout.rank_count);
-    cli_write_array(writer, "ranks");
+    topo_write_bool(writer, "ranks_truncated", listed < job->layout.rank_count);
+    topo_write_array(writer, "ranks");
     for (uint32_t rank = 0; rank < listed; rank++) {
         char device[TOPO_MAX_NAME + 1];
         uint32_t stage = index_of(view, TOPO_KIND_PIPELINE, rank);
         topo_devices_name(&job->devices, rank, device);
-        cli_write_object(writer, NULL);
-        cli_write_number(writer, "rank", rank);
-        cli_write_text(writer, "device", device);
-        cli_write_number(writer, "stage", stage);
+        topo_write_object(writer, NULL);
+        topo_write_number(writer, "rank", rank);
+        topo_write_text(writer, "device", device);
+        topo_write_number(writer, "stage", stage);
         write_items(view, writer, "layers", &job->model.layers, stage);
         write_items(view, writer, "experts", &job->model.experts,
                     index_of(view, TOPO_KIND_EXPERT, rank));
-        cli_write_number(writer, "bytes", topo_weights_of_rank(job, rank).bytes);
-        cli_write_end(writer);
+        topo_write_number(writer, "bytes", topo_weights_of_rank(job, rank).bytes);
+        topo_write_end(writer);
     }
-    cli_write_end(writer);
+    topo_write_end(writer);
 }
 
-static void write_plan(const plan *view, cli_writer *writer, const Topod__V1__Job *described,
+static void write_plan(const plan *view, topo_writer *writer, const Topod__V1__Job *described,
                        const cli_warnings *warnings) {
     topo_weights total = topo_weights_total(view->job);
-    cli_write_message(writer, "job", &described->base);
-    cli_write_array(writer, "warnings");
+    rpc_write_message(writer, "job", &described->base);
+    topo_write_array(writer, "warnings");
     for (size_t i = 0; i < warnings->count; i++)
-        cli_write_text(writer, NULL, warnings->texts[i]);
-    cli_write_end(writer);
-    cli_write_number(writer, "total_parameters", total.parameters);
-    cli_write_number(writer, "total_bytes", total.bytes);
-    cli_write_number(writer, "max_rank_bytes", topo_weights_max_rank_bytes(view->job));
+        topo_write_text(writer, NULL, warnings->texts[i]);
+    topo_write_end(writer);
+    topo_write_number(writer, "total_parameters", total.parameters);
+    topo_write_number(writer, "total_bytes", total.bytes);
+    topo_write_number(writer, "max_rank_bytes", topo_weights_max_rank_bytes(view->job));
     write_stages(view, writer);
     write_ranks(view, writer);
     cli_writer_finish(writer);
@@ -229,7 +230,7 @@ static bool run_plan(cli_context *cli) {
     plan view = {
         cli, job,
         CLI_NEW(cli, uint32_t, TOPO_MAX(job->model.layers.count, job->model.experts.count))};
-    cli_writer writer;
+    topo_writer writer;
     if (cli_emit_start(cli, &writer))
         write_plan(&view, &writer, &described, &warnings);
     else

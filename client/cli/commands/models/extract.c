@@ -82,18 +82,18 @@ static bool write_shards(cli_context *cli, const char *path, const cli_rank_piec
 }
 
 static void report(cli_context *cli, const char *path, const cli_rank_pieces *rank, uint64_t size) {
-    cli_writer writer;
+    topo_writer writer;
     if (!cli_emit_start(cli, &writer)) {
         cli_line(stdout, CLI_PLAIN, "Wrote %s: %s of rank %u at revision %" PRIu64 ", %s", path,
                  cli_show_count(cli, rank->count, "shard"), rank->rank, rank->revision,
                  cli_show_bytes(cli, size));
         return;
     }
-    cli_write_number(&writer, "revision", rank->revision);
-    cli_write_number(&writer, "rank", rank->rank);
-    cli_write_text(&writer, "path", path);
-    cli_write_number(&writer, "tensors", rank->count);
-    cli_write_number(&writer, "bytes", size);
+    topo_write_number(&writer, "revision", rank->revision);
+    topo_write_number(&writer, "rank", rank->rank);
+    topo_write_text(&writer, "path", path);
+    topo_write_number(&writer, "tensors", rank->count);
+    topo_write_number(&writer, "bytes", size);
     cli_writer_finish(&writer);
 }
 

@@ -101,21 +101,21 @@ static rank_reads all_reads(cli_context *cli, const cli_rank_pieces *rank) {
     return reads;
 }
 
-static void write_file(cli_writer *writer, const file_reads *file) {
-    cli_write_object(writer, NULL);
-    cli_write_text(writer, "path", file->path);
-    cli_write_number(writer, "bytes", file->bytes);
-    cli_write_array(writer, "ranges");
+static void write_file(topo_writer *writer, const file_reads *file) {
+    topo_write_object(writer, NULL);
+    topo_write_text(writer, "path", file->path);
+    topo_write_number(writer, "bytes", file->bytes);
+    topo_write_array(writer, "ranges");
     for (const range *r = file->ranges; r < file->ranges + file->count; r++) {
-        cli_write_object(writer, NULL);
-        cli_write_number(writer, "offset", r->offset);
-        cli_write_number(writer, "length", r->length);
-        cli_write_number(writer, "stride", r->stride);
-        cli_write_number(writer, "count", r->count);
-        cli_write_end(writer);
+        topo_write_object(writer, NULL);
+        topo_write_number(writer, "offset", r->offset);
+        topo_write_number(writer, "length", r->length);
+        topo_write_number(writer, "stride", r->stride);
+        topo_write_number(writer, "count", r->count);
+        topo_write_end(writer);
     }
-    cli_write_end(writer);
-    cli_write_end(writer);
+    topo_write_end(writer);
+    topo_write_end(writer);
 }
 
 /* " of 15.0 GiB", if every file is there to be counted. */
@@ -152,15 +152,15 @@ static bool run_reads(cli_context *cli) {
     if (!cli_rank_pieces_fetch(cli, &rank))
         return false;
     rank_reads reads = all_reads(cli, &rank);
-    cli_writer writer;
+    topo_writer writer;
     if (!cli_emit_start(cli, &writer)) {
         print_reads(cli, &rank, &reads);
         return true;
     }
-    cli_write_number(&writer, "revision", rank.revision);
-    cli_write_number(&writer, "rank", rank.rank);
-    cli_write_number(&writer, "bytes", reads.bytes);
-    cli_write_array(&writer, "files");
+    topo_write_number(&writer, "revision", rank.revision);
+    topo_write_number(&writer, "rank", rank.rank);
+    topo_write_number(&writer, "bytes", reads.bytes);
+    topo_write_array(&writer, "files");
     for (size_t i = 0; i < reads.count; i++)
         write_file(&writer, &reads.files[i]);
     cli_writer_finish(&writer);

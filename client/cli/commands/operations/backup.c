@@ -98,12 +98,12 @@ static bool download(cli_context *cli, backup *out) {
 }
 
 static void print_backup(cli_context *cli, const backup *out, const char *path) {
-    cli_writer writer;
+    topo_writer writer;
     if (out->file && cli_emit_start(cli, &writer)) {
-        cli_write_text(&writer, "file", path);
-        cli_write_number(&writer, "job_count", out->jobs);
-        cli_write_number(&writer, "revision_count", out->revisions);
-        cli_write_number(&writer, "bytes", out->bytes);
+        topo_write_text(&writer, "file", path);
+        topo_write_number(&writer, "job_count", out->jobs);
+        topo_write_number(&writer, "revision_count", out->revisions);
+        topo_write_number(&writer, "bytes", out->bytes);
         cli_writer_finish(&writer);
         return;
     }
@@ -212,17 +212,17 @@ static bool upload(cli_context *cli, saved_job *job) {
 }
 
 static void print_restored(cli_context *cli, const saved_job *jobs) {
-    cli_writer writer;
+    topo_writer writer;
     if (cli_emit_start(cli, &writer)) {
-        cli_write_array(&writer, "jobs");
+        topo_write_array(&writer, "jobs");
         for (const saved_job *job = jobs; job; job = job->next) {
-            cli_write_object(&writer, NULL);
-            cli_write_text(&writer, "job", job->name);
-            cli_write_bool(&writer, "changed", job->changed);
-            cli_write_number(&writer, "revision", job->revision);
-            cli_write_number(&writer, "revision_count", job->revision_count);
-            cli_write_text(&writer, "error", job->error ? job->error : "");
-            cli_write_end(&writer);
+            topo_write_object(&writer, NULL);
+            topo_write_text(&writer, "job", job->name);
+            topo_write_bool(&writer, "changed", job->changed);
+            topo_write_number(&writer, "revision", job->revision);
+            topo_write_number(&writer, "revision_count", job->revision_count);
+            topo_write_text(&writer, "error", job->error ? job->error : "");
+            topo_write_end(&writer);
         }
         cli_writer_finish(&writer);
         return;

@@ -86,27 +86,27 @@ static uint32_t *choose_rows(const cli_picture *picture, uint32_t *count) {
     return rows;
 }
 
-static void write_map(cli_writer *writer, const Topod__V1__Job *job, const topo_devices *devices,
+static void write_map(topo_writer *writer, const Topod__V1__Job *job, const topo_devices *devices,
                       const uint32_t *rows, uint32_t count) {
-    cli_write_text(writer, "job", job->spec->name);
-    cli_write_number(writer, "revision", job->revision);
-    cli_write_number(writer, "rank_count", job->rank_count);
-    cli_write_array(writer, "axes");
+    topo_write_text(writer, "job", job->spec->name);
+    topo_write_number(writer, "revision", job->revision);
+    topo_write_number(writer, "rank_count", job->rank_count);
+    topo_write_array(writer, "axes");
     for (size_t i = 0; i < job->n_axes; i++)
-        cli_write_message(writer, NULL, &job->axes[i]->base);
-    cli_write_end(writer);
-    cli_write_array(writer, "hosts");
+        rpc_write_message(writer, NULL, &job->axes[i]->base);
+    topo_write_end(writer);
+    topo_write_array(writer, "hosts");
     for (uint32_t i = 0; devices->host_count && i < count; i++) {
         topo_host host;
         topo_devices_host(devices, rows[i], &host);
-        cli_write_object(writer, NULL);
-        cli_write_text(writer, "name", host.name);
-        cli_write_number(writer, "device_count", host.device_count);
-        cli_write_row(writer, "ranks");
+        topo_write_object(writer, NULL);
+        topo_write_text(writer, "name", host.name);
+        topo_write_number(writer, "device_count", host.device_count);
+        topo_write_row(writer, "ranks");
         for (uint32_t local = 0; local < host.rank_count; local++)
-            cli_write_number(writer, NULL, topo_devices_at(devices, (topo_seat){rows[i], local}));
-        cli_write_end(writer);
-        cli_write_end(writer);
+            topo_write_number(writer, NULL, topo_devices_at(devices, (topo_seat){rows[i], local}));
+        topo_write_end(writer);
+        topo_write_end(writer);
     }
     cli_writer_finish(writer);
 }
@@ -136,7 +136,7 @@ static bool run_map(cli_context *cli) {
     if (!rows)
         return false;
 
-    cli_writer writer;
+    topo_writer writer;
     if (cli_emit_start(cli, &writer)) {
         write_map(&writer, job, &devices, rows, count);
         return true;

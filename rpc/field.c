@@ -1,8 +1,11 @@
-#include "client/cli/codec/field.h"
+#include "rpc/field.h"
 
+#include <ctype.h>
 #include <string.h>
 
-bool cli_field_is_signed(const ProtobufCFieldDescriptor *field) {
+#include "rpc/protobuf.h"
+
+bool rpc_field_is_signed(const ProtobufCFieldDescriptor *field) {
     return field->type <= PROTOBUF_C_TYPE_SFIXED64 || field->type == PROTOBUF_C_TYPE_ENUM;
 }
 
@@ -10,7 +13,7 @@ static const void *member(const ProtobufCMessage *message, unsigned offset) {
     return (const char *)message + offset;
 }
 
-bool cli_field_is_present(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {
+bool rpc_field_is_present(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {
     if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF &&
         *(const uint32_t *)member(message, field->quantifier_offset) != field->id)
         return false;
@@ -18,8 +21,8 @@ bool cli_field_is_present(const ProtobufCMessage *message, const ProtobufCFieldD
            *(void *const *)member(message, field->offset);
 }
 
-bool cli_field_is_zero(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {
-    if (!cli_field_is_present(message, field) || !cli_field_count(message, field))
+bool rpc_field_is_zero(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {
+    if (!rpc_field_is_present(message, field) || !rpc_field_count(message, field))
         return true;
     if (field->label == PROTOBUF_C_LABEL_REPEATED || field->type == PROTOBUF_C_TYPE_MESSAGE ||
         field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
@@ -29,33 +32,43 @@ bool cli_field_is_zero(const ProtobufCMessage *message, const ProtobufCFieldDesc
         return !*(char *const *)value || !**(char *const *)value;
     if (field->type == PROTOBUF_C_TYPE_BYTES)
         return !((const ProtobufCBinaryData *)value)->len;
-    return !cli_field_integer(field, value);
+    return !rpc_field_integer(field, value);
 }
 
-size_t cli_field_count(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {
+size_t rpc_field_count(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field) {
     if (field->label != PROTOBUF_C_LABEL_REPEATED)
         return 1;
     return *(const size_t *)member(message, field->quantifier_offset);
 }
 
-const void *cli_field_value(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+const void *rpc_field_value(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
                             size_t index) {
     const void *at = member(message, field->offset);
     if (field->label != PROTOBUF_C_LABEL_REPEATED)
         return at;
-    return *(char *const *)at + index * client_value_size(field);
+    return *(char *const *)at + index * rpc_value_size(field->type);
 }
 
-uint64_t cli_field_integer(const ProtobufCFieldDescriptor *field, const void *value) {
-    if (client_value_size(field) == sizeof(uint64_t))
+uint64_t rpc_field_integer(const ProtobufCFieldDescriptor *field, const void *value) {
+    if (rpc_value_size(field->type) == sizeof(uint64_t))
         return *(const uint64_t *)value;
-    if (cli_field_is_signed(field))
+    if (rpc_field_is_signed(field))
         return (uint64_t)(int64_t) * (const int32_t *)value;
     return *(const uint32_t *)value;
 }
 
-const char *cli_enum_short_name(const ProtobufCEnumDescriptor *type, const char *name) {
+const char *rpc_enum_short_name(const ProtobufCEnumDescriptor *type, const char *name) {
     const char *zero = type->values[0].name, *suffix = strstr(zero, "UNSPECIFIED");
     size_t length = suffix ? (size_t)(suffix - zero) : 0;
     return strncmp(name, zero, length) == 0 ? name + length : name;
+}
+
+void rpc_append_enum(topo_buf *out, const ProtobufCEnumDescriptor *type, int number) {
+    const ProtobufCEnumValue *value = protobuf_c_enum_descriptor_get_value(type, number);
+    if (!value) {
+        topo_buf_printf(out, "%d", number);
+        return;
+    }
+    for (const char *at = rpc_enum_short_name(type, value->name); *at; at++)
+        topo_buf_putc(out, (char)tolower((unsigned char)*at));
 }
