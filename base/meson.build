@@ -24,3 +24,6 @@ base_dep = declare_dependency(
   include_directories: root_include,
   dependencies: threads_dep,
 )
+
+# For the files that programs carry inside them.
+embed = find_program('embed.sh')

@@ -1,10 +1,9 @@
-embed = find_program('api/embed.sh')
-
 # Each folder is a library, and may use only those that come before it.
 subdir('store')
 subdir('access')
 subdir('runtime')
 subdir('jobs')
+subdir('membership/core/hang')
 subdir('membership')
 subdir('calls')
 subdir('api')

@@ -36,6 +36,7 @@ topology_lib = static_library(
     'pieces.c',
     'pipeline_layout.c',
     'plan.c',
+    'progress.c',
     'query_ranks.c',
     'query_shards.c',
     'ranges.c',
