@@ -9,6 +9,7 @@ cli_commands_lib = static_library(
   'hosts/replace.c',
   'hosts/run_text.c',
   'hosts/runs.c',
+  'hosts/standalone.c',
   'hosts/status.c',
   'hosts/watch.c',
   'jobs/change.c',

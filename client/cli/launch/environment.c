@@ -44,6 +44,7 @@ void cli_export_job(cli_context *cli, const char *job, const char *server) {
     export_path(cli, "TOPOD_TOKEN_FILE", "token-file");
     if (cli_typed(cli, "token-file"))
         unsetenv("TOPOD_TOKEN");
+    unsetenv("TOPOD_STANDALONE");
     forget_axes(cli);
 
     /* As torchrun's `python -u`: a worker that is killed has printed all that it meant to. */

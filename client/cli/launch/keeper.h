@@ -22,8 +22,9 @@
 
 typedef struct {
     char **argv;
-    topo_buf variables; /* added to exec's own: "NAME=VALUE" strings that each end with a NUL */
-    int out, err;       /* its standard output and error; 0 for exec's */
+    topo_buf variables;  /* added to exec's own: "NAME=VALUE" strings that each end with a NUL */
+    int out, err;        /* its standard output and error; 0 for exec's */
+    bool blocks_signals; /* it is to outlast a signal that is sent to every process */
 } cli_process;
 
 typedef struct {

@@ -13,6 +13,7 @@ cli_launch_lib = static_library(
   'launcher.c',
   'machine.c',
   'port.c',
+  'private_daemon.c',
   'process.c',
   'relay.c',
   'signals.c',

@@ -38,7 +38,8 @@ pid_t cli_spawn(const cli_process *process) {
     signal(SIGQUIT, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (!process->blocks_signals)
+        sigprocmask(SIG_SETMASK, &none, NULL);
 
     bool ok = (!process->out || dup2(process->out, STDOUT_FILENO) >= 0) &&
               (!process->err || dup2(process->err, STDERR_FILENO) >= 0);

@@ -1,5 +1,6 @@
 """`topoctl exec` in the background, as on the hosts of a cluster."""
 
+import contextlib
 import itertools
 import pathlib
 import subprocess
@@ -24,6 +25,19 @@ def is_alive(pid):
     except OSError:
         return False
     return stat.rpartition(") ")[2][0] != "Z"
+
+
+def descendants(pid):
+    """The names of the processes below this one, by their ids, parents first."""
+    stats = {}
+    for path in pathlib.Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            name, _, rest = path.read_text().partition("(")[2].rpartition(") ")
+            stats[int(path.parent.name)] = name, int(rest.split()[1])
+    found = [pid]
+    for parent in found:
+        found += [each for each in stats if stats[each][1] == parent]
+    return {each: stats[each][0] for each in found[1:]}
 
 
 class Background:

@@ -7,6 +7,7 @@
 
 #include "base/stderr.h"
 #include "client/cli/commands/hosts/commands.h"
+#include "client/cli/commands/hosts/standalone.h"
 #include "client/cli/framework/remote.h"
 #include "client/cli/launch/descendants.h"
 #include "client/cli/launch/environment.h"
@@ -14,6 +15,7 @@
 #include "client/cli/launch/launcher.h"
 #include "client/cli/launch/machine.h"
 #include "client/cli/launch/relay.h"
+#include "client/cli/spec/spec.h"
 
 #define DEFAULT_WAIT_MS 600000
 /* Short, since the name is more often mistyped than about to be applied. */
@@ -59,6 +61,9 @@ static bool check_log_dir(cli_context *cli) {
 
 static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
                    const cli_devices *devices) {
+    if (!cli_client(cli))
+        return false;
+    cli_export_job(cli, join->job, client_server(cli->client));
     cli_launch_options options = {
         .join = join,
         .wait_ms = cli_number(cli, "timeout", DEFAULT_WAIT_MS),
@@ -87,24 +92,42 @@ static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
     return ok;
 }
 
-static bool run_exec(cli_context *cli) {
-    Topod__V1__Host host = TOPOD__V1__HOST__INIT;
-    Topod__V1__JoinRequest join = TOPOD__V1__JOIN_REQUEST__INIT;
-    join.job = cli->args[0];
-    join.host = &host;
-    cli_devices devices;
+static bool check_usage(cli_context *cli) {
     if (cli_number(cli, "master-port", 0) > UINT16_MAX)
         return cli_fail_usage(cli, "--master-port: %s is past the last port, 65535",
                               cli_text(cli, "master-port"));
-    if (!cli_describe_host(cli, join.job, &host, &devices) ||
+    if (cli_given(cli, "standalone"))
+        return true;
+    if (cli_spec_given(cli) || cli_given(cli, "file"))
+        return cli_fail_usage(cli, "flags that describe a job need --standalone; for several "
+                                   "hosts, give them to `topoctl apply JOB`");
+    return cli->arg_count ||
+           cli_fail_usage(cli, "an argument is missing: name the JOB, or give --standalone");
+}
+
+static bool run_exec(cli_context *cli) {
+    Topod__V1__Host host = TOPOD__V1__HOST__INIT;
+    Topod__V1__JoinRequest join = TOPOD__V1__JOIN_REQUEST__INIT;
+    join.job = cli->arg_count ? cli->args[0] : "standalone";
+    join.host = &host;
+    cli_devices devices;
+    if (!check_usage(cli) || !cli_describe_host(cli, join.job, &host, &devices) ||
         !check_program(cli, cli->program[0]) || !check_log_dir(cli) ||
-        !cli_adopt_orphans(&cli->error) || !cli_client(cli))
+        !cli_adopt_orphans(&cli->error))
         return false;
-    cli_export_job(cli, join.job, client_server(cli->client));
-    return launch(cli, &join, &devices);
+    if (!cli_given(cli, "standalone"))
+        return launch(cli, &join, &devices);
+    cli_keeper daemon;
+    if (!cli_set_up_standalone(cli, &join, &daemon))
+        return false;
+    bool ok = launch(cli, &join, &devices);
+    cli_keeper_fini(&daemon);
+    return ok;
 }
 
 static const cli_option options[] = {
+    {"standalone", CLI_FLAG, NULL, "Run the job of the SPEC flags here, with a daemon of its own",
+     .variable = "TOPOD_STANDALONE"},
     {"host", CLI_TEXT, "NAME", "Join under this name, instead of the node's, pod's or machine's",
      .variable = "TOPOD_HOST"},
     {"address", CLI_TEXT, "A", "Where other hosts reach this one (default: as the daemon does)",
@@ -136,8 +159,7 @@ static const cli_option options[] = {
 
 const cli_command cli_exec_command = {
     .name = "exec",
-    .usage = "JOB -- CMD...",
-    .min_args = 1,
+    .usage = "JOB -- CMD...\n--standalone [SPEC...] -- CMD...",
     .max_args = 1,
     .runs_program = true,
     .summary = "Join a job as a host, and run CMD once for each of its ranks",
@@ -148,13 +170,14 @@ const cli_command cli_exec_command = {
         "each axis. A host that gets no ranks stands by as a spare.\n"
         "When a worker fails, a host is lost or the job changes, all hosts stop their workers, and "
         "within --max-restarts they start again together. It exits with the code of the worker "
-        "that "
-        "failed first. Signals are passed on, and no worker or child of one outlives it.",
-    .examples = "# On each host\n"
+        "that failed first. Signals are passed on, and no worker or child of one outlives it.",
+    .examples = "# On one machine, with no set-up\n"
+                "topoctl exec --standalone --tp 2 --dp 2 -- python train.py\n"
+                "# On each host\n"
                 "topoctl exec chat -- python train.py\n"
                 "# Refuse hosts with other code or flags, and survive three failures\n"
                 "topoctl exec chat --fingerprint \"$(git rev-parse HEAD)\" --expect tp=8 "
                 "--max-restarts 3 -- python train.py\n",
-    .options = {options},
+    .options = {options, cli_spec_file_options, cli_spec_options},
     .run = run_exec,
 };
