@@ -3,29 +3,30 @@
 
 #include "server/http/page_files.h"
 
-#define SCRIPT "text/javascript; charset=utf-8"
+// clang-format off
+#define EACH_MODULE(X) \
+    X(app) X(axes) X(choices) X(daemon) X(details) X(dom) X(grid) X(jobs) X(map) X(marks) \
+    X(paint) X(states) X(summary) X(text) X(tiles) X(timeline) X(view)
 
-#define DEFINE_RENDER(file)                                                                        \
-    static bool render_##file(srv_http_request *request) {                                         \
-        topo_buf_append(&request->body, file, sizeof(file));                                       \
-        return true;                                                                               \
+#define DEFINE_RENDER(file) \
+    static bool render_##file(srv_http_request *request) { \
+        topo_buf_append(&request->body, file, sizeof(file)); \
+        return true; \
     }
+#define DEFINE_MODULE(name) DEFINE_RENDER(name##_js)
+#define MODULE_ROUTE(name) \
+    {"/page/" #name ".js", SRV_HTTP_ASSET, "text/javascript; charset=utf-8", NULL, render_##name##_js},
 
 DEFINE_RENDER(index_html)
 DEFINE_RENDER(page_css)
 DEFINE_RENDER(icon_svg)
-DEFINE_RENDER(app_js)
-DEFINE_RENDER(common_js)
-DEFINE_RENDER(map_js)
-DEFINE_RENDER(rank_js)
+EACH_MODULE(DEFINE_MODULE)
 
 const srv_http_route srv_page_routes[] = {
     {"/", SRV_HTTP_ASSET, "text/html; charset=utf-8", NULL, render_index_html},
     {"/page/page.css", SRV_HTTP_ASSET, "text/css; charset=utf-8", NULL, render_page_css},
     {"/page/icon.svg", SRV_HTTP_ASSET, "image/svg+xml", NULL, render_icon_svg},
-    {"/page/app.js", SRV_HTTP_ASSET, SCRIPT, NULL, render_app_js},
-    {"/page/common.js", SRV_HTTP_ASSET, SCRIPT, NULL, render_common_js},
-    {"/page/map.js", SRV_HTTP_ASSET, SCRIPT, NULL, render_map_js},
-    {"/page/rank.js", SRV_HTTP_ASSET, SCRIPT, NULL, render_rank_js},
+    EACH_MODULE(MODULE_ROUTE)
     {0},
 };
+// clang-format on

@@ -1,7 +1,10 @@
 /* The JSON that the page reads. Each reply is about a job's newest revision, and names it. */
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "server/http/job_state.h"
+#include "server/http/map_json.h"
 #include "server/http/message_json.h"
 #include "server/http/route.h"
 #include "server/jobs/registry.h"
@@ -22,6 +25,28 @@ static bool check_loaded(srv_http_request *request) {
            topo_fail(&request->error, TOPO_UNAVAILABLE, "the store has not been read yet");
 }
 
+static void append_entry(topo_buf *out, const srv_job *job, srv_host_counts hosts) {
+    const Topod__V1__Job *newest = job->revisions[job->revision_count - 1]->record->job;
+    topo_buf_puts(out, "{\"name\":");
+    topo_append_json_string(out, job->name);
+    topo_buf_printf(out,
+                    ",\"revision\":%" PRIu64 ",\"update_unix_ms\":%" PRId64 ",\"rank_count\":%u",
+                    job->revisions[job->revision_count - 1]->number, newest->update_unix_ms,
+                    newest->rank_count);
+    topo_buf_printf(
+        out, ",\"ready\":%s,\"present\":%u,\"missing\":%u,\"unknown\":%u,\"done\":%u,\"spare\":%u",
+        hosts.ready ? "true" : "false", hosts.present, hosts.missing, hosts.unknown, hosts.done,
+        hosts.spare);
+    topo_buf_printf(out, ",\"state\":\"%s\"", srv_job_state(&hosts, topo_unix_ms()));
+    if (hosts.run)
+        topo_buf_printf(out, ",\"attempt\":%" PRIu64 ",\"end_unix_ms\":%" PRId64,
+                        hosts.run->attempt, hosts.run->end_unix_ms);
+    topo_buf_printf(out, ",\"replicas\":%zu,\"replicas_running\":%zu,\"replicas_failed\":%zu}",
+                    hosts.replica_count,
+                    srv_replicas_in(&hosts, TOPOD__V1__RUN_STATE__RUN_STATE_RUNNING),
+                    srv_replicas_in(&hosts, TOPOD__V1__RUN_STATE__RUN_STATE_FAILED));
+}
+
 /* A line or two for each job, so this is written on the coordinator, with nothing to copy first. */
 static bool gather_jobs(srv_http_request *request) {
     const srv_http_site *site = request->site;
@@ -37,16 +62,8 @@ static bool gather_jobs(srv_http_request *request) {
     for (size_t i = 0; i < count; i++) {
         if (!srv_caller_may(&request->caller, SRV_ROLE_READER, jobs[i]->name))
             continue;
-        const srv_revision *newest = jobs[i]->revisions[jobs[i]->revision_count - 1];
-        srv_host_counts hosts = srv_membership_counts(site->membership, jobs[i]->name);
-        topo_buf_printf(out, "%s{\"name\":", comma(shown++));
-        topo_append_json_string(out, jobs[i]->name);
-        topo_buf_printf(out,
-                        ",\"revision\":%" PRIu64 ",\"rank_count\":%u,\"ready\":%s,\"present\":%u,"
-                        "\"missing\":%u,\"unknown\":%u,\"done\":%u,\"spare\":%u}",
-                        newest->number, newest->record->job->rank_count,
-                        hosts.ready ? "true" : "false", hosts.present, hosts.missing, hosts.unknown,
-                        hosts.done, hosts.spare);
+        topo_buf_puts(out, comma(shown++));
+        append_entry(out, jobs[i], srv_membership_counts(site->membership, jobs[i]->name));
     }
     return true;
 }
@@ -56,7 +73,7 @@ static bool render_jobs(srv_http_request *request) {
     topo_buf_puts(out, "],\"caller\":");
     topo_append_json_string(out,
                             request->caller.unrestricted ? "" : srv_caller_name(&request->caller));
-    topo_buf_printf(out, ",\"store_up\":%s}\n",
+    topo_buf_printf(out, ",\"now_unix_ms\":%" PRId64 ",\"store_up\":%s}\n", topo_unix_ms(),
                     request->site->jobs->storage->reachable ? "true" : "false");
     return true;
 }
@@ -104,49 +121,8 @@ static bool render_job(srv_http_request *request) {
     return true;
 }
 
-static void append_axis(topo_buf *out, const topo_axis *axis) {
-    topo_buf_puts(out, "{\"name\":");
-    topo_append_json_string(out, axis->name);
-    topo_buf_printf(out, ",\"size\":%u,\"strides\":[", axis->span.size);
-    for (uint32_t i = 0; i < axis->span.count; i++)
-        topo_buf_printf(out, "%s{\"size\":%u,\"step\":%u}", comma(i), axis->span.digits[i].size,
-                        axis->span.digits[i].step);
-    topo_buf_puts(out, "]}");
-}
-
-/* A host's ranks go as runs: [first, count]. */
-static void append_host(topo_buf *out, const topo_devices *devices, uint32_t number) {
-    topo_host host;
-    topo_devices_host(devices, number, &host);
-    topo_buf_puts(out, "{\"name\":");
-    topo_append_json_string(out, host.name);
-    topo_buf_printf(out, ",\"devices\":%u,\"ranks\":[", host.device_count);
-    for (uint32_t local = 0, length; local < host.rank_count; local += length) {
-        uint32_t first = topo_devices_at(devices, (topo_seat){number, local});
-        for (length = 1; local + length < host.rank_count; length++)
-            if (topo_devices_at(devices, (topo_seat){number, local + length}) != first + length)
-                break;
-        topo_buf_printf(out, "%s[%u,%u]", comma(local), first, length);
-    }
-    topo_buf_puts(out, "]}");
-}
-
 static bool render_map(srv_http_request *request) {
-    const topo_job *job = request->snapshot->job;
-    topo_buf *out = &request->body;
-    topo_buf_printf(out,
-                    "{\"revision\":%" PRIu64 ",\"rank_count\":%u,\"device_count\":%u,\"axes\":[",
-                    request->snapshot->number, job->layout.rank_count, job->devices.count);
-    for (uint32_t i = 0; i < job->layout.axis_count; i++) {
-        topo_buf_puts(out, comma(i));
-        append_axis(out, &job->layout.axes[i]);
-    }
-    topo_buf_puts(out, "],\"hosts\":[");
-    for (uint32_t i = 0; i < job->devices.host_count; i++) {
-        topo_buf_puts(out, comma(i));
-        append_host(out, &job->devices, i);
-    }
-    topo_buf_puts(out, "]}\n");
+    srv_append_map_json(&request->body, request->snapshot->job, request->snapshot->number);
     return true;
 }
 

@@ -102,7 +102,7 @@ static bool gather_metrics(srv_http_request *request) {
                 [REVISION] = newest->number,
                 [RANKS] = newest->record->job->rank_count,
                 [READY] = hosts.ready,
-                [RESTARTS] = hosts.restart_count,
+                [RESTARTS] = hosts.run ? hosts.run->restart_count : 0,
                 [PRESENT] = hosts.present,
                 [MISSING] = hosts.missing,
                 [UNKNOWN] = hosts.unknown,

@@ -129,7 +129,7 @@ srv_host_counts srv_membership_counts(srv_membership *membership, const char *jo
         .done = found->seats[SRV_SEAT_DONE],
         .spare = spare,
         .ready = found->ready,
-        .restart_count = room->roster.run->run->restart_count,
+        .run = room->roster.run->run,
     };
 }
 

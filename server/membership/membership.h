@@ -44,11 +44,13 @@ void srv_membership_store_health(srv_membership *membership, const store_health 
 /* What the jobs tell it and ask of it. */
 srv_job_hooks srv_membership_hooks(srv_membership *membership);
 
-/* A job's hosts, as GetStatus counts them. */
+/* A job's hosts, as GetStatus counts them, and its runs. Those are borrowed until the next call. */
 typedef struct {
     uint32_t present, missing, unknown, done, spare;
     bool ready;
-    uint32_t restart_count;
+    const Topod__V1__Run *run;
+    Topod__V1__Run *const *replicas;
+    size_t replica_count;
 } srv_host_counts;
 
 /* All zeros for an unknown job. */

@@ -11,6 +11,7 @@ from harness.certs import authority  # noqa: E402, F401
 from harness.daemon import Daemon  # noqa: E402
 from harness.etcd import etcd, start_etcd  # noqa: E402, F401
 from harness.launch import background, launch  # noqa: E402, F401
+from harness.page import browser, visit  # noqa: E402, F401
 
 
 @pytest.fixture

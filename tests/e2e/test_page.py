@@ -1,14 +1,10 @@
-"""The page, in headless Chromium. TOPOD_TEST_SCREENSHOTS names a folder for pictures of it."""
-
-import contextlib
-import os
-import pathlib
+"""The page, in headless Chromium: what it shows of a job's layout and hosts."""
 
 import pytest
 
 from harness import web
-from harness.browser import Browser, Tab
 from harness.hosts import join
+from harness.page import cells, pattern, pixel, spot
 from harness.waiting import eventually
 from harness.wire import job_spec
 
@@ -28,58 +24,9 @@ MODEL = {
 RED = [209, 36, 47, 255]
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with contextlib.closing(Browser(tmp_path_factory.mktemp("profile"))) as started:
-        yield started
-
-
 @pytest.fixture
 def daemon(start_daemon):
     return start_daemon(*web.HTTP)
-
-
-@pytest.fixture
-def visit(browser, request):
-    """Opens a tab. By the test's end it has thrown nothing, and fetched from the daemon alone."""
-    tabs = {}
-
-    def open_tab(daemon, fragment="", host="127.0.0.1"):
-        origin = f"http://{daemon.http_address}/".replace("127.0.0.1", host)
-        tab = Tab(browser, origin + fragment)
-        tabs[tab] = origin
-        return tab
-
-    yield open_tab
-    for tab, origin in tabs.items():
-        if folder := os.environ.get("TOPOD_TEST_SCREENSHOTS"):
-            tab.send("Page.bringToFront")
-            pathlib.Path(folder, f"{request.node.name}.png").write_bytes(tab.screenshot())
-        tab.close()
-        assert tab.events("Runtime.exceptionThrown") == []
-        logged = [event["entry"] for event in tab.events("Log.entryAdded")]
-        assert [entry for entry in logged if entry["source"] == "security"] == []
-        fetched = [event["request"]["url"] for event in tab.events("Network.requestWillBeSent")]
-        assert [url for url in fetched if not url.startswith(origin)] == []
-
-
-def spot(host, local, devices=4):
-    """A point near the corner of a device's cell, in the first row of a map at its largest zoom."""
-    return 20 + host * (devices * 34 + 17) + local * 34 + 5, 20 + 17 + 5
-
-
-def pixel(tab, x, y):
-    return tab.run(f"[...$('canvas').getContext('2d').getImageData({x}, {y}, 1, 1).data]")
-
-
-def cells(tab, hosts):
-    return [pixel(tab, *spot(host, local)) for host in range(hosts) for local in range(4)]
-
-
-def pattern(values):
-    """Numbers values by their first appearance: [0, 1, 0] for [a, b, a]."""
-    distinct = list(dict.fromkeys(map(str, values)))
-    return [distinct.index(str(value)) for value in values]
 
 
 def test_the_map_is_coloured_by_the_chosen_axis(daemon, client, visit):

@@ -67,15 +67,17 @@ class Browser:
 
 
 class Tab:
-    def __init__(self, browser, url, width=1280, height=720):
+    def __init__(self, browser, url, width=1280, height=720, prelude=""):
+        """`prelude` is a script to run before the page's own."""
         self.browser = browser
         self.target = browser.send("Target.createTarget", url="about:blank")["targetId"]
         attached = browser.send("Target.attachToTarget", targetId=self.target, flatten=True)
         self.session = attached["sessionId"]
-        for domain in ("Runtime", "Log", "Network"):
+        for domain in ("Runtime", "Log", "Network", "Page"):
             self.send(f"{domain}.enable")
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.send("Emulation.setDeviceMetricsOverride", **size)
+        self.send("Page.addScriptToEvaluateOnNewDocument", source=prelude)
         self.send("Page.navigate", url=url)
 
     def send(self, method, **params):
@@ -98,12 +100,16 @@ class Tab:
     def wait_for(self, selector, words):
         eventually(lambda: words in self.text(selector), f"{words!r} in {selector}")
 
+    def box(self, selector):
+        return self.run(f"$({json.dumps(selector)}).getBoundingClientRect().toJSON()")
+
     def click_at(self, x, y):
         for kind in ("mousePressed", "mouseReleased"):
             self.send("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
     def click(self, selector):
-        box = self.run(f"$({json.dumps(selector)}).getBoundingClientRect().toJSON()")
+        self.run(f"$({json.dumps(selector)}).scrollIntoView({{block: 'nearest'}})")
+        box = self.box(selector)
         self.click_at(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
 
     def enter(self, selector, text):
@@ -111,6 +117,11 @@ class Tab:
         self.run(f"[$({json.dumps(selector)})].map((field) => [field.focus(), field.select()])")
         self.send("Input.insertText", text=text)
         self.send("Input.dispatchKeyEvent", type="keyDown", key="Enter", text="\r")
+
+    def press(self, key, held=False):
+        self.send("Input.dispatchKeyEvent", type="rawKeyDown", key=key, autoRepeat=held)
+        if not held:
+            self.send("Input.dispatchKeyEvent", type="keyUp", key=key)
 
     def events(self, method):
         mine = (each for each in self.browser.events if each.get("sessionId") == self.session)
