@@ -16,8 +16,11 @@ class Job:
     def __init__(self, daemon, folder):
         self.daemon, self.file = daemon, folder / "job.json"
 
-    def apply(self, flags, **model):
-        self.file.write_text(json.dumps({"model": model} if model else {}))
+    def apply(self, flags, independent=False, **model):
+        self.file.write_text(
+            json.dumps({"model": model or None, "independent_replicas": independent})
+        )
+        self.daemon.ctl("delete", "job", check=False)
         self.daemon.ctl("apply", "job", "-f", self.file, *shlex.split(flags))
         return self
 
@@ -79,7 +82,6 @@ def test_the_flags_follow_a_replaced_host(job):
     job.daemon.ctl("replace", "job", "n1", "n3")
     assert "--master-addr n3" in job.line("--host n2")
     assert "--master-addr n1" in job.line(f"--host n2 --revision {before}")
-    job.daemon.ctl("delete", "job")
 
 
 def test_replicas_are_balanced_internally_by_default(job):
@@ -250,3 +252,25 @@ def test_megatrons_size_flags(job, flags, expected):
 )
 def test_what_megatron_would_run_differently_is_refused(job, flags, given, words):
     job.apply(flags).refused(given, words, engine="megatron")
+
+
+def test_an_independent_replica_is_a_server_of_its_own(job):
+    job.apply("--tp 2 --dp 4" + on(2, 4), independent=True)
+    sizes = "--tensor-parallel-size 2 --pipeline-parallel-size 1"
+    assert job.line("--replica 2") == sizes
+    assert job.line("--replica 3") == f"{sizes} --port 8001"
+    assert job.line("--replica 3 -o env") == "CUDA_VISIBLE_DEVICES=2,3"
+    job.refused("--host n1 -- -dp 4", "size 4", "size 1")
+    job.refused("--host n1 -- -dpe", "server of its own")
+    job.apply("--tp 2 --dp 2" + on(4, 1), independent=True)
+    master = "--master-addr n3 --master-port 29501"
+    assert job.added("--host n3") == f"--nnodes 2 --node-rank 0 {master}"
+    assert job.added("--host n4") == f"--nnodes 2 --node-rank 1 {master} --headless"
+    job.apply("--tp 6 --dp 2" + on(3, 4), independent=True)
+    job.refused("--host n1", "--devices-per-host 3 on 4 hosts")
+
+
+def test_only_the_order_within_an_independent_replica_matters(job):
+    job.apply("--layout megatron --tp 2 --pp 2 --dp 2" + on(4, 2), independent=True)
+    assert job.added("--host n4").startswith("--nnodes 2 --node-rank 1 --master-addr n2 ")
+    assert "mapping" not in job.apply("--pp 2 --dp 2", independent=True).line("", "megatron")

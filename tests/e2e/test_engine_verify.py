@@ -10,6 +10,8 @@ import threading
 import grpc
 import pytest
 
+from harness.wire import job_spec
+
 NUMBERS = {"tp": 1, "pp": 2, "dp": 3, "rank": 4, "dcp": 5, "world": 6, "local": 7}
 GOOD = {"tp": 2, "pp": 2, "dp": 4, "dcp": 1, "world": 4, "local": 2}
 
@@ -104,3 +106,9 @@ def test_the_daemons_token_is_not_sent_to_the_engine(verify, engine):
     at = engine(lambda call: headers.extend(call.invocation_metadata()) or server_info(**GOOD))
     verify(at, code=0, env={"TOPOD_TOKEN": "for-the-daemon-alone"})
     assert headers and "for-the-daemon-alone" not in str(headers)
+
+
+def test_an_independent_replica_is_an_engine_with_dp_1(verify, engine, daemon):
+    daemon.connect().apply(job_spec(tp=2, pp=2, dp=4, independent_replicas=True))
+    verify(engine(server_info(**GOOD | {"dp": 1, "local": 1})), code=0)
+    assert "has 4, and the job 1" in verify(engine(server_info(**GOOD)), code=1).stderr

@@ -12,18 +12,21 @@
 #include "topology/layout.h"
 #include "topology/partition.h"
 
-/* What engines need to know of a job. */
+/* What engines need to know of a job. It has one world, or one for each independent replica, and an
+ * engine knows of its own world alone. */
 typedef struct {
     const char *name;
-    topo_layout layout;
+    uint32_t rank_count;           /* of all worlds */
+    topo_span replicas;            /* the job's dp axis */
+    bool independent;              /* each replica is a world */
+    topo_layout layout;            /* of one world */
+    uint32_t replica_size;         /* in ranks */
     const Topod__V1__Model *model; /* never NULL */
     topo_partition layers;
-    uint32_t replica_size; /* in ranks */
-    bool independent;      /* each replica is a world of its own */
-    bool dense;            /* its model is known, and has no experts */
+    bool dense; /* its model is known, and has no experts */
 } cli_engine_job;
 
-/* A host's part in one world: the whole job, or one independent replica. */
+/* A host's part in one world. */
 typedef struct {
     const char *name;
     const uint32_t *ranks; /* of the job, ascending */
@@ -34,8 +37,8 @@ typedef struct {
     const char *address;
     bool address_fixed;
     uint16_t master_port, rpc_port;
-    uint32_t position;  /* of this world among those on the host */
-    uint16_t http_port; /* 0: the user's or the engine's default, plus the position */
+    uint32_t position;  /* of this world among those on the host, which take consecutive ports */
+    uint16_t http_port; /* not 0: in place of the user's, or the engine's default */
 } cli_engine_host;
 
 typedef struct {
@@ -56,6 +59,9 @@ typedef struct {
      * number its ranks differently, or is told otherwise by the user. */
     bool (*plan)(const cli_engine_job *job, const cli_engine_host *host, char *const *words,
                  cli_engine_processes *out, topo_arena *arena, topo_error *error);
+    /* The part of that which needs no host. Only with `one_a_host`. */
+    bool (*check)(const cli_engine_job *job, char *const *words, topo_arena *arena,
+                  topo_error *error);
 } cli_engine;
 
 extern const cli_engine cli_vllm_engine, cli_megatron_engine;
@@ -71,12 +77,14 @@ static inline uint32_t cli_engine_size(const cli_engine_job *job, topo_kind kind
     return job->layout.kinds[kind].size;
 }
 
-/* The replicas that one engine has. */
-static inline uint32_t cli_engine_replicas(const cli_engine_job *job) {
-    return job->independent ? 1 : cli_engine_size(job, TOPO_KIND_DATA);
-}
+/* The rank in its world that has this rank of the job. */
+uint32_t cli_engine_rank(const cli_engine_job *job, uint32_t rank);
 
 /* The parts that one of the hosts in `devices` has in the job's worlds, and their `count`: one, or
  * one for each independent replica. Addresses are the names of hosts, and no port is set. */
 cli_engine_host *cli_engine_parts(const cli_engine_job *job, const topo_devices *devices,
                                   uint32_t host, size_t *count, topo_arena *arena);
+
+/* Fails if the engine cannot give one of the hosts in `devices` the ranks that it has. */
+TOPO_MUST_USE bool cli_engine_check_hosts(const cli_engine *engine, const cli_engine_job *job,
+                                          const topo_devices *devices, topo_error *error);

@@ -15,7 +15,7 @@ const char *cli_engine_size_flags(const cli_engine_job *job, topo_arena *arena) 
              cp = cli_engine_size(job, TOPO_KIND_CONTEXT);
     uint32_t pp = cli_engine_size(job, TOPO_KIND_PIPELINE);
     /* A mesh may have axes that no engine knows. Their ranks are nearest to being replicas. */
-    uint32_t dp = job->layout.rank_count / tp / pp / cp;
+    uint32_t dp = job->rank_count / tp / pp / cp;
     return cli_arena_printf(arena, "--tp %u --pp %u --dp %u%s", tp, pp, TOPO_MAX(dp, 1),
                             cp > 1 ? cli_arena_printf(arena, " --cp %u", cp) : "");
 }

@@ -87,7 +87,7 @@ typedef enum {
 typedef struct {
     cli_arguments args;
     const cli_engine_job *job;
-    const cli_engine_host *host;
+    const cli_engine_host *host; /* NULL while only the job is checked */
     balancing mode;
     uint32_t replica;  /* its first, within the world */
     uint32_t position; /* among the processes of the host */
@@ -115,13 +115,13 @@ static void check_balancing(server *s) {
     cli_flag_forbid(args, DEVICE_IDS, "the job chooses the devices");
     if (s->mode == BALANCE_INTERNAL)
         return;
-    if (cli_engine_replicas(s->job) == 1)
+    if (cli_engine_size(s->job, TOPO_KIND_DATA) == 1)
         fault = s->job->independent ? "each of the job's replicas is a server of its own, with dp=1"
                                     : "the job has dp=1";
     else if (s->mode == BALANCE_EXTERNAL && s->job->dense)
         fault = "vLLM balances externally only for experts, and the model has none "
                 "(--independent-replicas would work)";
-    else if (s->mode == BALANCE_HYBRID && spans_hosts(s))
+    else if (s->mode == BALANCE_HYBRID && s->host && spans_hosts(s))
         fault = "a replica spans hosts (--data-parallel-external-lb would work)";
     for (size_t flag = DP_START; fault && flag <= EXTERNAL; flag++)
         cli_flag_forbid(args, flag, fault);
@@ -131,7 +131,8 @@ static void check_balancing(server *s) {
 
 static void add_sizes(server *s) {
     const cli_engine_job *job = s->job;
-    uint32_t dp = cli_engine_replicas(job), pcp = cli_engine_size(job, TOPO_KIND_CONTEXT);
+    uint32_t dp = cli_engine_size(job, TOPO_KIND_DATA),
+             pcp = cli_engine_size(job, TOPO_KIND_CONTEXT);
     uint32_t dcp = job->layout.parallelism.decode_context_parallel_size;
     cli_flag_require_number(&s->args, TP, cli_engine_size(job, TOPO_KIND_TENSOR), false);
     cli_flag_require_number(&s->args, PP, cli_engine_size(job, TOPO_KIND_PIPELINE), false);
@@ -175,7 +176,7 @@ static void add_replicas(server *s) {
     bool spans = spans_hosts(s), external = s->mode == BALANCE_EXTERNAL;
     bool internal = s->mode == BALANCE_INTERNAL, alone = internal && s->host->node_count == 1;
     uint32_t local = spans || external ? 1 : s->host->rank_count / s->job->replica_size;
-    if (cli_engine_replicas(s->job) > 1 && !alone)
+    if (cli_engine_size(s->job, TOPO_KIND_DATA) > 1 && !alone)
         add_address(s, DP_ADDRESS, DP_PORT, s->host->rpc_port);
     cli_flag_require_number(&s->args, DP_LOCAL, local, spans || external || alone);
     cli_flag_require_number(&s->args, DP_START, s->replica,
@@ -206,7 +207,7 @@ static void shift_port(server *s, size_t flag, uint16_t usual) {
 }
 
 static void add_endpoint(server *s, bool shared) {
-    uint32_t first_rank = s->host->ranks[0] % s->job->replica_size;
+    uint32_t first_rank = cli_engine_rank(s->job, s->host->ranks[0]) % s->job->replica_size;
     bool headless = s->mode == BALANCE_INTERNAL ? s->host->node_rank > 0 : first_rank > 0;
     cli_flag_require_switch(&s->args, HEADLESS, headless);
     if (headless) {
@@ -215,11 +216,24 @@ static void add_endpoint(server *s, bool shared) {
             cli_flag_replace(&s->args, API_SERVERS, "0");
         return;
     }
-    if (s->host->http_port && !cli_flag_given(&s->args, PORT))
-        cli_flag_offer(&s->args, PORT, number(s, s->host->http_port));
+    if (s->host->http_port)
+        cli_flag_replace(&s->args, PORT, number(s, s->host->http_port));
     else if (shared || s->position)
         shift_port(s, PORT, CLI_VLLM_HTTP_PORT);
     shift_port(s, GRPC_PORT, 0);
+}
+
+static bool check(const cli_engine_job *job, char *const *words, topo_arena *arena,
+                  topo_error *error) {
+    const char *stages;
+    if (!cli_vllm_check_job(job, arena, error) || !cli_vllm_stages(job, &stages, arena, error))
+        return false;
+    server s = {.job = job};
+    cli_arguments_init(&s.args, &table, words, arena, error);
+    s.mode = balancing_of(&s.args);
+    check_balancing(&s);
+    add_sizes(&s);
+    return !s.args.failed;
 }
 
 static bool plan(const cli_engine_job *job, const cli_engine_host *host, char *const *words,
@@ -233,7 +247,7 @@ static bool plan(const cli_engine_job *job, const cli_engine_host *host, char *c
         server s = {.job = job, .host = host, .position = host->position + (uint32_t)out->count};
         cli_arguments_init(&s.args, &table, words, arena, error);
         s.mode = balancing_of(&s.args);
-        s.replica = job->independent ? 0 : host->ranks[first] / job->replica_size;
+        s.replica = cli_engine_rank(job, host->ranks[first]) / job->replica_size;
         count = s.mode == BALANCE_EXTERNAL ? TOPO_MIN(host->rank_count, job->replica_size)
                                            : host->rank_count;
         check_balancing(&s);
@@ -256,4 +270,4 @@ uint16_t cli_vllm_given_port(char *const *words, topo_arena *arena) {
     return given_port(&args, PORT);
 }
 
-const cli_engine cli_vllm_engine = {"vllm", .one_a_host = true, .plan = plan};
+const cli_engine cli_vllm_engine = {"vllm", .one_a_host = true, .plan = plan, .check = check};

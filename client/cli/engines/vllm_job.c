@@ -54,23 +54,23 @@ static uint32_t share_near(uint32_t most, uint32_t replica) {
 
 bool cli_vllm_check_host(const cli_engine_job *job, const cli_engine_host *host,
                          topo_error *error) {
-    uint32_t replica = job->replica_size, world = replica * cli_engine_replicas(job);
+    uint32_t replica = job->replica_size, world = job->layout.rank_count;
     uint32_t count = host->rank_count, first = host->ranks[0], last = host->ranks[count - 1];
-    if (last - first + 1 != count)
+    uint32_t start = cli_engine_rank(job, first);
+    if (cli_engine_rank(job, last) - start + 1 != count)
         return refuse(job, error,
                       "it gives a host consecutive ranks, and %s has %u of ranks %u-%u; listing "
                       "each host's devices together would work",
                       host->name, count, first, last);
-    bool whole = count % replica == 0 && first % replica == 0;
+    bool whole = count % replica == 0 && start % replica == 0;
     if (whole || (replica % count == 0 && (uint64_t)count * host->node_count == world &&
-                  first % world == count * host->node_rank))
+                  start == count * host->node_rank))
         return true;
     uint32_t share = share_near((world - 1) / host->node_count + 1, replica);
     return refuse(job, error,
                   "a replica has %u ranks, and it gives every host whole replicas or an equal part "
                   "of one, but %s has ranks %u-%u; --devices-per-host %u on %u hosts would work",
-                  replica, host->name, first, last, share,
-                  (job->layout.rank_count - 1) / share + 1);
+                  replica, host->name, first, last, share, (job->rank_count - 1) / share + 1);
 }
 
 bool cli_vllm_stages(const cli_engine_job *job, const char **out, topo_arena *arena,

@@ -96,7 +96,7 @@ static void append_list(topo_buf *out, const char *variable, char *const *entrie
 }
 
 bool cli_append_visible_devices(topo_buf *out, const cli_devices *devices, char *const *names,
-                                size_t count, topo_error *error) {
+                                size_t count, bool only, topo_error *error) {
     bool in_order = true, by_position = devices->variable;
     for (size_t i = 0; i < count; i++) {
         uint64_t index;
@@ -106,7 +106,8 @@ bool cli_append_visible_devices(topo_buf *out, const cli_devices *devices, char 
         in_order &= numbered && index == i;
         by_position &= numbered && index < devices->count;
     }
-    if (in_order || (devices->variable && devices->count == 0))
+    bool shows_more = !devices->variable || devices->count > count;
+    if ((in_order && !(only && shows_more)) || (devices->variable && devices->count == 0))
         return true;
     for (size_t i = 0; devices->variable && !by_position && i < count; i++) {
         const char *local = local_name(names[i]);

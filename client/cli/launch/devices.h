@@ -21,9 +21,11 @@ typedef struct {
 cli_devices cli_find_devices(topo_arena *arena);
 
 /* Appends the "NAME=VALUE" strings, each with its NUL, under which a process's device i is
- * `names[i]`; nothing if that is so already, or the names have no numbers.
+ * `names[i]`; nothing if that is so already, or the names have no numbers. With `only`, the
+ * process must see no further device either.
  *
  * "gpu7/2" is the third device that exec can see. Where the list is too short for that, it has been
  * narrowed already and must have the entry 2. */
 TOPO_MUST_USE bool cli_append_visible_devices(topo_buf *out, const cli_devices *devices,
-                                              char *const *names, size_t count, topo_error *error);
+                                              char *const *names, size_t count, bool only,
+                                              topo_error *error);

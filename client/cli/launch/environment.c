@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -50,11 +51,22 @@ void cli_export_job(cli_context *cli, const char *job, const char *server) {
     /* As torchrun's `python -u`: a worker that is killed has printed all that it meant to. */
     export("PYTHONUNBUFFERED", "1", false);
     export("ROLE_NAME", "default", true);
-    export("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1", false);
+    if (!cli_given(cli, "engine"))
+        export("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1", false);
+    unsetenv("TOPOD_RANK");
     unsetenv("TORCHELASTIC_ERROR_FILE");
     /* With this set, rank 0 would leave hosting the store to a torchrun agent, and there is none.
      */
     unsetenv("TORCHELASTIC_USE_AGENT_STORE");
+}
+
+void cli_export_engine(const char *address) {
+    rpc_address parsed = {0};
+    rpc_endpoint endpoint;
+    snprintf(parsed.host, sizeof parsed.host, "%s", address);
+    /* vLLM would give the other hosts the address of its default route. */
+    if (rpc_address_is_numeric(&parsed, &endpoint))
+        export("VLLM_HOST_IP", address, false);
 }
 
 static void put_text(topo_buf *out, const char *name, const char *value) {
@@ -65,31 +77,36 @@ static void put_number(topo_buf *out, const char *name, uint64_t value) {
     topo_buf_printf(out, "%s=%" PRIu64 "%c", name, value, '\0');
 }
 
-/* An independent replica is a world of its own, in which a rank is the number of its dp group. */
-static uint32_t rank_in_world(const Topod__V1__ReplicaOrder *order,
-                              const Topod__V1__GetRankResponse *worker) {
-    for (size_t i = 0; order->rank_count < worker->rank_count && i < worker->n_groups; i++)
-        if (strcmp(worker->groups[i]->name, "dp") == 0)
-            return worker->groups[i]->id;
-    return worker->rank;
+static void put_attempt(topo_buf *out, const Topod__V1__ReplicaOrder *order) {
+    put_number(out, "TORCHELASTIC_RESTART_COUNT", order->run->restart_count);
+    put_number(out, "TORCHELASTIC_MAX_RESTARTS", order->run->max_restarts);
+    put_text(out, "TORCHELASTIC_RUN_ID", order->run->id);
+    put_number(out, "TOPOD_REVISION", order->revision);
+}
+
+void cli_append_engine_variables(topo_buf *out, const Topod__V1__ReplicaOrder *order,
+                                 uint32_t replica) {
+    put_attempt(out, order);
+    put_number(out, AXIS_PREFIX "DP", replica);
 }
 
 void cli_append_worker_variables(topo_buf *out, const Topod__V1__ReplicaOrder *order,
-                                 size_t local_rank, const Topod__V1__GetRankResponse *worker) {
+                                 size_t local_rank, const Topod__V1__GetRankResponse *worker,
+                                 const Topod__V1__Group *replicas) {
     const Topod__V1__Run *run = order->run;
-    put_number(out, "RANK", rank_in_world(order, worker));
+    /* In a replica of its own, a rank is the number of its group across the replicas. */
+    uint32_t rank = replicas ? replicas->id : worker->rank;
+    put_number(out, "RANK", rank);
     put_number(out, "LOCAL_RANK", local_rank);
     put_number(out, "WORLD_SIZE", order->rank_count);
     put_number(out, "LOCAL_WORLD_SIZE", order->n_ranks);
     put_number(out, "GROUP_RANK", order->node_rank);
     put_number(out, "GROUP_WORLD_SIZE", order->node_count);
-    put_number(out, "ROLE_RANK", rank_in_world(order, worker));
+    put_number(out, "ROLE_RANK", rank);
     put_number(out, "ROLE_WORLD_SIZE", order->rank_count);
     put_text(out, "MASTER_ADDR", run->master_address);
     put_number(out, "MASTER_PORT", run->master_port);
-    put_number(out, "TORCHELASTIC_RESTART_COUNT", run->restart_count);
-    put_number(out, "TORCHELASTIC_MAX_RESTARTS", run->max_restarts);
-    put_text(out, "TORCHELASTIC_RUN_ID", run->id);
+    put_attempt(out, order);
     if (order->n_ranks > 1 && !getenv("OMP_NUM_THREADS"))
         put_number(out, "OMP_NUM_THREADS", 1);
     /* Else each JAX process takes every GPU or, under Slurm, that of exec's own task. */
@@ -100,9 +117,14 @@ void cli_append_worker_variables(topo_buf *out, const Topod__V1__ReplicaOrder *o
     put_text(out, "JAX_COORDINATOR_ADDRESS",
              rpc_address_format(run->master_address, (uint16_t)run->master_port, master));
 
-    put_number(out, "TOPOD_REVISION", order->revision);
+    if (replicas) {
+        put_number(out, "TOPOD_RANK", worker->rank);
+        put_number(out, AXIS_PREFIX "DP", replicas->index);
+    }
     put_text(out, "TOPOD_DEVICE", worker->device);
     for (size_t i = 0; i < worker->n_groups; i++) {
+        if (replicas && strcmp(worker->groups[i]->name, "dp") == 0)
+            continue;
         topo_buf_puts(out, AXIS_PREFIX);
         for (const char *at = worker->groups[i]->name; *at; at++)
             topo_buf_putc(out, (char)toupper((unsigned char)*at));

@@ -8,6 +8,15 @@
  * inherit: the job and the way to the daemon. Call it before any thread starts. */
 void cli_export_job(cli_context *cli, const char *job, const char *server);
 
-/* Appends the rest for one worker, as "NAME=VALUE" strings that each end with a NUL. */
+/* The same for an engine, on a host that was told its `address`. */
+void cli_export_engine(const char *address);
+
+/* Appends the rest for one worker, as "NAME=VALUE" strings that each end with a NUL. `replicas` is
+ * its data-parallel group if its replica is a world of its own, and otherwise NULL. */
 void cli_append_worker_variables(topo_buf *out, const Topod__V1__ReplicaOrder *order,
-                                 size_t local_rank, const Topod__V1__GetRankResponse *worker);
+                                 size_t local_rank, const Topod__V1__GetRankResponse *worker,
+                                 const Topod__V1__Group *replicas);
+
+/* The same for an engine's process, whose first replica is `replica`. */
+void cli_append_engine_variables(topo_buf *out, const Topod__V1__ReplicaOrder *order,
+                                 uint32_t replica);

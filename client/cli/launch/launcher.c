@@ -119,8 +119,7 @@ static void run_loop(cli_launcher *self) {
 }
 
 bool cli_launch(cli_context *cli, const cli_launch_options *options) {
-    cli_launcher self = {
-        .cli = cli, .options = options, .port_fd = -1, .waiting_since_ms = CLIENT_FOREVER};
+    cli_launcher self = {.cli = cli, .options = options, .waiting_since_ms = CLIENT_FOREVER};
     if (!cli_signals_init(&self.signals, &cli->error))
         return false;
     client_follow_options follow = {.job_wait_ms = options->job_wait_ms, .find_address = true};
@@ -130,7 +129,7 @@ bool cli_launch(cli_context *cli, const cli_launch_options *options) {
     cli_board_set(&self.board, "%s", "");
     cli_check_free(self.check);
     client_follower_free(self.follower);
-    cli_release_port(&self);
+    cli_ports_release(&self.ports);
     cli_signals_fini(&self.signals);
     topo_arena_fini(&self.state_arena);
     return self.leaving && cli->exit_code == 0;

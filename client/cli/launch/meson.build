@@ -1,10 +1,11 @@
-cli_launch_deps = [cli_framework_dep, jansson_dep]
+cli_launch_deps = [cli_engines_dep, cli_framework_dep, jansson_dep]
 cli_launch_lib = static_library(
   'cli_launch',
   'board.c',
   'check.c',
   'descendants.c',
   'devices.c',
+  'engine.c',
   'environment.c',
   'failure.c',
   'folders.c',

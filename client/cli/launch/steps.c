@@ -45,24 +45,16 @@ void cli_report_end(cli_launcher *self, const cli_failure *failure) {
     report(self, &message);
 }
 
-void cli_release_port(cli_launcher *self) {
-    if (self->port_fd >= 0)
-        close(self->port_fd);
-    self->port_fd = -1;
-}
-
 static void get_ready(cli_launcher *self) {
     topo_error error;
-    uint16_t port = self->options->master_port;
-    cli_release_port(self);
-    if (port == 0 && (self->port_fd = cli_reserve_port(&port, &error)) < 0) {
+    Topod__V1__WorkerReport message = TOPOD__V1__WORKER_REPORT__INIT;
+    if (!cli_ports_reserve(&self->ports, &self->options->workers,
+                           (cli_port_wish){self->options->master_port}, &message, &error)) {
         cli_leave(self, CLI_EXIT_FAILURE, "%s", error.message);
         return;
     }
-    Topod__V1__WorkerReport message = TOPOD__V1__WORKER_REPORT__INIT;
     message.attempt = self->ready_attempt = self->state->attempt;
     message.state = TOPOD__V1__WORKER_STATE__WORKER_STATE_READY;
-    message.master_port = port;
     report(self, &message);
 }
 
@@ -82,7 +74,7 @@ static bool run_attempt(cli_launcher *self) {
         .run = state->run,
     };
     topo_error error;
-    cli_release_port(self);
+    cli_ports_release(&self->ports);
     self->workers =
         cli_workers_start(&self->options->workers, state->host, &order, &self->board, &error);
     if (!self->workers) {

@@ -4,6 +4,7 @@
 #include "client/cli/launch/board.h"
 #include "client/cli/launch/check.h"
 #include "client/cli/launch/launcher.h"
+#include "client/cli/launch/port.h"
 #include "client/cli/launch/signals.h"
 #include "client/lib/follow.h"
 
@@ -12,7 +13,7 @@ typedef struct {
     const cli_launch_options *options;
     client_follower *follower;
     cli_signals signals;
-    int port_fd;
+    cli_ports ports;
     cli_board board;
 
     /* The daemon's latest word; NULL before its first. */
@@ -50,5 +51,3 @@ void cli_stop_workers(cli_launcher *self, int signal_number);
 
 /* Tells the daemon how the attempt has ended here: well, if there is no `failure`. */
 void cli_report_end(cli_launcher *self, const cli_failure *failure);
-
-void cli_release_port(cli_launcher *self);

@@ -5,11 +5,15 @@
  */
 #pragma once
 
+#include "client/cli/engines/engine.h"
 #include "client/cli/launch/board.h"
 #include "client/cli/launch/devices.h"
 #include "client/cli/launch/failure.h"
 #include "client/lib/client.h"
 #include "topod/v1/membership_service.pb-c.h"
+
+/* Signals wait while a query does, so one that gets no answer is given up and asked again. */
+#define CLI_QUERY_MS 5000
 
 typedef struct cli_workers cli_workers;
 
@@ -18,6 +22,7 @@ typedef struct {
     client_handle *client;
     const char *job;
     char **program;
+    const cli_engine *engine; /* or NULL, for a process a rank */
     const cli_devices *devices;
     uint64_t stop_timeout_ms; /* from asking workers to stop to killing them */
     const char *log_dir;      /* or NULL */

@@ -7,35 +7,43 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "client/cli/launch/engine.h"
 #include "client/cli/launch/environment.h"
 #include "client/cli/launch/folders.h"
 #include "client/cli/launch/workers_state.h"
 #include "client/cli/support/alloc.h"
 #include "topology/hostlist.h"
 
-/* Signals wait while a query does, so one that gets no answer is given up and asked again. */
-#define QUERY_MS 5000
+/* What the daemon says of one of the order's ranks. */
+typedef struct {
+    const Topod__V1__GetRankResponse *worker;
+    const Topod__V1__Group *replicas; /* NULL unless its replica is a world of its own */
+} answer;
 
-/* Asks about each of the order's ranks. NULL on failure. */
-static const Topod__V1__GetRankResponse **
-ask_ranks(cli_workers *self, const Topod__V1__ReplicaOrder *order, topo_error *error) {
-    const Topod__V1__GetRankResponse **answers =
-        cli_need(topo_arena_calloc(&self->arena, order->n_ranks, sizeof *answers));
+static bool ask_rank(cli_workers *self, const Topod__V1__ReplicaOrder *order, uint32_t rank,
+                     answer *out, topo_error *error) {
+    client_handle *client = self->options->client;
     Topod__V1__Worker who = TOPOD__V1__WORKER__INIT;
     who.id_case = TOPOD__V1__WORKER__ID_RANK;
+    who.rank = rank;
     Topod__V1__GetRankRequest request = TOPOD__V1__GET_RANK_REQUEST__INIT;
     request.job = (char *)self->options->job;
     request.revision = order->revision;
     request.worker = &who;
-    for (size_t i = 0; i < order->n_ranks; i++) {
-        who.rank = order->ranks[i];
-        answers[i] =
-            client_call_within(self->options->client, &request.base, QUERY_MS, &self->arena, error);
-        if (!answers[i])
-            return NULL;
-    }
-    client_close_idle(self->options->client);
-    return answers;
+    *out = (answer){client_call_within(client, &request.base, CLI_QUERY_MS, &self->arena, error)};
+    if (!out->worker || out->worker->rank_count == order->rank_count)
+        return out->worker;
+
+    /* By kind, since a mesh may call that axis anything. */
+    Topod__V1__GetGroupsRequest groups = TOPOD__V1__GET_GROUPS_REQUEST__INIT;
+    groups.job = request.job;
+    groups.revision = request.revision;
+    groups.worker = &who;
+    groups.kind = TOPOD__V1__PARALLEL_AXIS__PARALLEL_AXIS_DATA;
+    const Topod__V1__GetGroupsResponse *reply =
+        client_call_within(client, &groups.base, CLI_QUERY_MS, &self->arena, error);
+    return reply && ((out->replicas = reply->group) ||
+                     topo_fail(error, TOPO_INTERNAL, "the daemon's reply holds no group"));
 }
 
 /* What fails here is told of by the relays, which then cannot open their files. */
@@ -61,18 +69,46 @@ static bool relay_output(cli_workers *self, cli_worker *w, const char *log_folde
 }
 
 /* A process for each rank. */
-static bool plan_processes(cli_workers *self, const Topod__V1__ReplicaOrder *order,
-                           cli_process *processes, topo_error *error) {
-    const Topod__V1__GetRankResponse **answers = ask_ranks(self, order, error);
-    for (size_t i = 0; answers && i < order->n_ranks; i++) {
+static bool plan_workers(cli_workers *self, const Topod__V1__ReplicaOrder *order,
+                         cli_process *processes, topo_error *error) {
+    for (size_t i = 0; i < order->n_ranks; i++) {
+        answer told;
+        if (!ask_rank(self, order, order->ranks[i], &told, error))
+            return false;
         self->all[self->count++] = (cli_worker){order->ranks[i], CLI_STILL_RUNNING};
         processes[i].argv = self->options->program;
-        cli_append_worker_variables(&processes[i].variables, order, i, answers[i]);
+        cli_append_worker_variables(&processes[i].variables, order, i, told.worker, told.replicas);
         if (!cli_append_visible_devices(&processes[i].variables, self->options->devices,
-                                        order->devices, order->n_devices, error))
+                                        order->devices, order->n_devices, told.replicas, error))
             return false;
     }
-    return answers;
+    client_close_idle(self->options->client);
+    return true;
+}
+
+/* Each of an engine's processes goes by the first of its ranks. */
+static bool plan_engine(cli_workers *self, const char *host, const Topod__V1__ReplicaOrder *order,
+                        cli_process *processes, topo_error *error) {
+    cli_engine_job job;
+    cli_engine_processes planned;
+    if (!cli_engine_plan(self->options, host, order, &job, &planned, &self->arena, error))
+        return false;
+    for (size_t i = 0; i < planned.count; i++) {
+        const cli_engine_process *process = &planned.items[i];
+        uint32_t rank = order->ranks[process->first];
+        topo_buf *variables = &processes[i].variables;
+        self->all[self->count++] = (cli_worker){rank, CLI_STILL_RUNNING};
+        processes[i].argv = process->args;
+        cli_append_engine_variables(variables, order, topo_span_index(&job.replicas, rank));
+        if (process->variable)
+            topo_buf_append(variables, process->variable, strlen(process->variable) + 1);
+        if (order->n_devices == order->n_ranks &&
+            !cli_append_visible_devices(variables, self->options->devices,
+                                        order->devices + process->first, process->count, true,
+                                        error))
+            return false;
+    }
+    return true;
 }
 
 static void announce(cli_workers *self, const char *host, const Topod__V1__ReplicaOrder *order) {
@@ -127,7 +163,9 @@ cli_workers *cli_workers_start(const cli_workers_options *options, const char *h
                           .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
     self->all = CLI_ARENA_NEW(&self->arena, cli_worker, order->n_ranks);
     cli_process *processes = CLI_ARENA_NEW(&self->arena, cli_process, order->n_ranks);
-    bool ok = watch(self, self->timer_fd, error) && plan_processes(self, order, processes, error) &&
+    bool ok = watch(self, self->timer_fd, error) &&
+              (options->engine ? plan_engine(self, host, order, processes, error)
+                               : plan_workers(self, order, processes, error)) &&
               start_processes(self, host, order, processes, error) &&
               watch(self, self->keeper.fd, error);
     for (size_t i = 0; i < self->count; i++) {

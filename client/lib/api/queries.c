@@ -22,7 +22,8 @@ bool topod_query_from_environment(topod_query *query, topod_error *error) {
     uint64_t rank, revision = 0;
     if (!API_WIDEN(topod_query, query, &checked, &failure) ||
         !read_variable("TOPOD_JOB", 0, NULL, &failure) ||
-        !read_variable("RANK", UINT32_MAX, &rank, &failure) ||
+        !read_variable(client_getenv("TOPOD_RANK") ? "TOPOD_RANK" : "RANK", UINT32_MAX, &rank,
+                       &failure) ||
         (client_getenv("TOPOD_REVISION") &&
          !read_variable("TOPOD_REVISION", UINT64_MAX, &revision, &failure)))
         return api_report(&failure, error);

@@ -4,15 +4,10 @@
 #include <unistd.h>
 
 #include "client/cli/commands/engines/commands.h"
+#include "client/cli/engines/vllm.h"
 #include "client/cli/framework/output.h"
 #include "client/cli/framework/print.h"
 #include "client/cli/framework/remote.h"
-
-/* vLLM's own defaults: nobody can find a free port on another host from here. */
-enum {
-    MASTER_PORT = 29501,
-    RPC_PORT = 29550,
-};
 
 typedef struct {
     cli_engine_process process;
@@ -83,28 +78,23 @@ static void print_line(cli_context *cli, const cli_placed_job *placed, const com
     }
 }
 
-/* Plans every host, so that none is given flags for a job that another cannot start. */
-static bool plan_hosts(cli_context *cli, const cli_engine *engine, const cli_placed_job *placed,
-                       uint32_t wanted, topo_buf *lines) {
-    bool ok = true;
-    for (uint32_t host = 0; ok && host < placed->devices.node_count; host++) {
-        topo_arena scratch = {0}, *arena = host == wanted ? &cli->arena : &scratch;
-        size_t count;
-        cli_engine_host *part =
-            cli_engine_parts(&placed->job, &placed->devices, host, &count, arena);
-        for (; ok && count; count--, part++) {
-            cli_engine_processes planned = {0};
-            part->master_port = MASTER_PORT;
-            part->rpc_port = RPC_PORT;
-            ok = engine->plan(&placed->job, part, host == wanted ? cli->args + 1 : (char *[]){NULL},
-                              &planned, arena, &cli->error);
-            for (size_t i = 0; ok && host == wanted && i < planned.count; i++)
-                *(command_line *)cli_need(topo_buf_extend(lines, sizeof(command_line))) =
-                    (command_line){planned.items[i], part->ranks + planned.items[i].first};
-        }
-        topo_arena_fini(&scratch);
+static bool plan_host(cli_context *cli, const cli_engine *engine, const cli_placed_job *placed,
+                      uint32_t host, topo_buf *lines) {
+    size_t count;
+    cli_engine_host *parts =
+        cli_engine_parts(&placed->job, &placed->devices, host, &count, &cli->arena);
+    for (cli_engine_host *part = parts; part < parts + count; part++) {
+        cli_engine_processes planned;
+        /* Nobody can find a free port on another host from here. */
+        part->master_port = CLI_VLLM_MASTER_PORT;
+        part->rpc_port = CLI_VLLM_RPC_PORT;
+        if (!engine->plan(&placed->job, part, cli->args + 1, &planned, &cli->arena, &cli->error))
+            return false;
+        for (size_t i = 0; i < planned.count; i++)
+            *(command_line *)cli_need(topo_buf_extend(lines, sizeof(command_line))) =
+                (command_line){planned.items[i], part->ranks + planned.items[i].first};
     }
-    return ok;
+    return true;
 }
 
 static bool choose_host(cli_context *cli, const cli_placed_job *placed, uint32_t *host) {
@@ -112,11 +102,13 @@ static bool choose_host(cli_context *cli, const cli_placed_job *placed, uint32_t
     *host = 0;
     if (cli_given(cli, "host"))
         return cli_find_node(cli, placed, cli_text(cli, "host"), host);
-    if (cli_given(cli, "replica") &&
-        cli_number(cli, "replica", 0) < cli_engine_size(&placed->job, TOPO_KIND_DATA)) {
-        uint32_t first = (uint32_t)cli_number(cli, "replica", 0) * placed->job.replica_size;
+    const topo_span *replicas = &placed->job.replicas;
+    if (cli_number(cli, "replica", UINT64_MAX) < replicas->size) {
+        topo_span within = topo_span_rest(replicas, placed->job.rank_count);
+        uint32_t first = topo_span_offset(replicas, (uint32_t)cli_number(cli, "replica", 0));
+        uint32_t last = first + topo_span_offset(&within, within.size - 1);
         *host = topo_devices_seat(&placed->devices, first).host;
-        if (*host == topo_devices_seat(&placed->devices, first + placed->job.replica_size - 1).host)
+        if (*host == topo_devices_seat(&placed->devices, last).host)
             return true;
     }
     return placed->devices.node_count == 1 ||
@@ -128,15 +120,15 @@ static bool choose_host(cli_context *cli, const cli_placed_job *placed, uint32_t
 
 static bool print_for_host(cli_context *cli, const cli_placed_job *placed,
                            const command_line *lines, size_t count) {
-    uint32_t size = placed->job.replica_size;
-    uint64_t replica = cli_number(cli, "replica", lines->ranks[0] / size);
+    const topo_span *replicas = &placed->job.replicas;
+    uint64_t replica = cli_number(cli, "replica", topo_span_index(replicas, lines->ranks[0]));
     if (count > 1 && !cli_given(cli, "replica"))
         cli_warn("the host runs %zu commands, one a replica, and this is the first; --replica N "
                  "gives each",
                  count);
     for (const command_line *line = lines; line < lines + count; line++) {
-        if (line->ranks[0] / size <= replica &&
-            replica <= line->ranks[line->process.count - 1] / size) {
+        if (topo_span_index(replicas, line->ranks[0]) <= replica &&
+            replica <= topo_span_index(replicas, line->ranks[line->process.count - 1])) {
             print_line(cli, placed, line);
             return true;
         }
@@ -149,7 +141,7 @@ static void place_on_one_host(cli_context *cli, cli_placed_job *placed) {
     Topod__V1__HostGroup group = TOPOD__V1__HOST_GROUP__INIT,
                          **groups = CLI_NEW(cli, Topod__V1__HostGroup *, 1);
     group.names = "localhost";
-    group.devices_per_host = placed->job.layout.rank_count;
+    group.devices_per_host = placed->job.rank_count;
     groups[0] = cli_need(topo_arena_copy(&cli->arena, &group, sizeof group));
     topo_report report = {0};
     topo_devices_init(&placed->devices, NULL, groups, 1, group.devices_per_host, &cli->arena,
@@ -175,7 +167,9 @@ static bool run_flags(cli_context *cli) {
         place_on_one_host(cli, &placed);
     uint32_t host;
     topo_buf lines = {0};
-    bool ok = choose_host(cli, &placed, &host) && plan_hosts(cli, engine, &placed, host, &lines) &&
+    /* No host is given flags for a job that another cannot start. */
+    bool ok = cli_engine_check_hosts(engine, &placed.job, &placed.devices, &cli->error) &&
+              choose_host(cli, &placed, &host) && plan_host(cli, engine, &placed, host, &lines) &&
               print_for_host(cli, &placed, (const command_line *)(void *)lines.data,
                              lines.size / sizeof(command_line));
     topo_buf_fini(&lines);

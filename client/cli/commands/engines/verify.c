@@ -69,7 +69,7 @@ static bool narrow_to_host(cli_context *cli, const cli_placed_job *placed, field
 static bool compare(cli_context *cli, const cli_placed_job *placed,
                     const Topod__V1__ParallelismInfo *live, field *fields) {
     const Topod__V1__ParallelismInfo *ours = &placed->job.layout.parallelism;
-    uint32_t dp = cli_engine_replicas(&placed->job), world = placed->job.replica_size;
+    uint32_t dp = ours->data_parallel_size, world = placed->job.replica_size;
     fields[TP] =
         size_field("tensor_parallel_size", live->tensor_parallel_size, ours->tensor_parallel_size);
     fields[PP] = size_field("pipeline_parallel_size", live->pipeline_parallel_size,

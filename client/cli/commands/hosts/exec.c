@@ -10,6 +10,7 @@
 #include "client/cli/commands/hosts/standalone.h"
 #include "client/cli/framework/remote.h"
 #include "client/cli/launch/descendants.h"
+#include "client/cli/launch/engine.h"
 #include "client/cli/launch/environment.h"
 #include "client/cli/launch/folders.h"
 #include "client/cli/launch/launcher.h"
@@ -59,6 +60,25 @@ static bool check_log_dir(cli_context *cli) {
            cli_fail(cli, "--log-dir: cannot write in %s: %s", path, strerror(errno));
 }
 
+/* Flags that follow a shell's script reach the engine only if the script passes them on. */
+static bool drops_arguments(char *const *program) {
+    const char *slash = strrchr(program[0], '/'), *name = slash ? slash + 1 : program[0];
+    if ((strcmp(name, "sh") != 0 && strcmp(name, "bash") != 0) || !program[1] || !program[2] ||
+        *program[1] != '-' || program[1][1] == '-' || !strchr(program[1], 'c'))
+        return false;
+    return !program[3] ||
+           !(strstr(program[2], "$@") || strstr(program[2], "${@") || strstr(program[2], "$*"));
+}
+
+static bool prepare_engine(cli_context *cli, const Topod__V1__Host *host,
+                           const cli_workers_options *workers) {
+    if (drops_arguments(cli->program))
+        cli_say("warning: the engine's flags will not reach it through this shell; write it as "
+                "sh -c 'vllm serve MODEL \"$@\"' sh");
+    cli_export_engine(host->address);
+    return cli_engine_precheck(workers, &cli->error);
+}
+
 static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
                    const cli_devices *devices) {
     if (!cli_client(cli))
@@ -76,12 +96,16 @@ static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
                 .client = cli->client,
                 .job = join->job,
                 .program = cli->program,
+                .engine =
+                    cli_given(cli, "engine") ? cli_engine_named(cli_text(cli, "engine")) : NULL,
                 .devices = devices,
                 .stop_timeout_ms = cli_number(cli, "stop-timeout", DEFAULT_STOP_TIMEOUT_MS),
                 .log_dir = cli_text(cli, "log-dir"),
                 .tag_output = cli_given(cli, "tag-output"),
             },
     };
+    if (options.workers.engine && !prepare_engine(cli, join->host, &options.workers))
+        return false;
     topo_stderr_on_drops(cli_tell_of_dropped_lines);
     bool ok = cli_launch(cli, &options);
     /* The cause comes last, and exec exits even if nobody reads it. */
@@ -142,6 +166,8 @@ static const cli_option options[] = {
      .variable = "TOPOD_FINGERPRINT"},
     {"max-restarts", CLI_NUMBER, "N", "After a failure, start again up to N times (default 0)",
      .variable = "TOPOD_MAX_RESTARTS"},
+    {"engine", CLI_CHOICE, "vllm", "Run CMD once a host, with this engine's flags added",
+     .variable = "TOPOD_ENGINE"},
     {"master-port", CLI_COUNT, "PORT",
      "MASTER_PORT, if this host has rank 0 (default: a free one)"},
     {"stop-timeout", CLI_DURATION, "TIME", "Kill workers this long after a signal (default 30s)",
@@ -175,6 +201,8 @@ const cli_command cli_exec_command = {
                 "topoctl exec --standalone --tp 2 --dp 2 -- python train.py\n"
                 "# On each host\n"
                 "topoctl exec chat -- python train.py\n"
+                "# One vLLM over all hosts\n"
+                "topoctl exec chat --engine vllm -- vllm serve ./model\n"
                 "# Refuse hosts with other code or flags, and survive three failures\n"
                 "topoctl exec chat --fingerprint \"$(git rev-parse HEAD)\" --expect tp=8 "
                 "--max-restarts 3 -- python train.py\n",
