@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 
 static bool fail_errno(topo_error *error, const char *verb, const char *path) {
     topo_code code = errno == ENOENT ? TOPO_NOT_FOUND : TOPO_FAILED_PRECONDITION;
@@ -93,6 +94,7 @@ bool topo_clean_text(topo_buf *text, topo_error *error) {
     unsigned char stray = unread && !has_nul ? (unsigned char)*from : 0;
     topo_buf_truncate(text, 0);
     size_t line = unify_line_ends(starts_with(utf8, "\xEF\xBB\xBF") ? utf8 + 3 : utf8, text);
+    explicit_bzero(utf8, (size_t)(to - utf8)); /* it may hold secrets */
     free(utf8);
     if (unread || has_nul)
         return topo_fail(error, TOPO_INVALID_ARGUMENT,
@@ -109,6 +111,15 @@ bool topo_read_text(const char *path, size_t limit, topo_buf *out, topo_error *e
     topo_error_prefix(error, "%s", display_name(path));
     topo_buf_fini(out);
     return false;
+}
+
+uint64_t topo_file_stamp(uint64_t stamp, const char *path) {
+    struct stat file;
+    if (!path || stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return stamp;
+    const uint64_t marks[] = {file.st_dev, file.st_ino, (uint64_t)file.st_size,
+                              (uint64_t)file.st_ctim.tv_sec, (uint64_t)file.st_ctim.tv_nsec};
+    return topo_hash(stamp, marks, sizeof marks);
 }
 
 static int open_folder_of(const char *path, int flags, unsigned mode) {

@@ -2,6 +2,8 @@
  * These calls block. Their errors name the path. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/buf.h"
 #include "base/error.h"
 
@@ -16,6 +18,10 @@ TOPO_MUST_USE bool topo_read_text(const char *path, size_t limit, topo_buf *out,
  * UTF-16 that one announces, and converts "\r\n" and "\r". A NUL or a malformed byte is refused,
  * with its line. */
 TOPO_MUST_USE bool topo_clean_text(topo_buf *text, topo_error *error);
+
+/* Mixes into `stamp` what changes when the file at `path` is written or replaced. What cannot be
+ * read again adds nothing: a NULL path, a missing file or a pipe. */
+uint64_t topo_file_stamp(uint64_t stamp, const char *path);
 
 /* A file that takes the place of `path` only once it is complete and on stable storage. */
 typedef struct {

@@ -54,6 +54,14 @@ const rpc_peer *rpc_call_peer(rpc_call *call) {
     return peer ? peer : &unknown;
 }
 
+bool rpc_call_peer_owner(const rpc_call *call, uid_t *out, topo_error *error) {
+    rpc_session *session = call->stream.session;
+    const rpc_service *service = rpc_service_of(session);
+    return service->find_peer_owner
+               ? service->find_peer_owner(rpc_connection_of(session), out, error)
+               : topo_fail(error, TOPO_PERMISSION_DENIED, "there is no socket");
+}
+
 bool rpc_call_is_open(const rpc_call *call) {
     return !call->ended;
 }

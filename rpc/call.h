@@ -10,6 +10,8 @@
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include <protobuf-c/protobuf-c.h>
 #include <stdint.h>
 
@@ -75,6 +77,9 @@ typedef struct {
     const char *const *names; /* the DNS and URI names of its verified certificate */
     size_t name_count;
 } rpc_peer;
+
+/* As rpc_peer_owner in rpc/owner.h. Once that has succeeded, the connection remembers it. */
+TOPO_MUST_USE bool rpc_call_peer_owner(const rpc_call *call, uid_t *out, topo_error *error);
 
 /* A row of the server's table; NULL for an unknown method. */
 const rpc_method *rpc_call_method(const rpc_call *call);

@@ -24,6 +24,7 @@ rpc_lib = static_library(
     'encode.c',
     'field.c',
     'metadata.c',
+    'owner.c',
     'pool.c',
     'request.c',
     'resolve.c',

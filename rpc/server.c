@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "rpc/address.h"
+#include "rpc/owner.h"
 #include "rpc/service.h"
 #include "rpc/transport.h"
 
@@ -38,6 +39,8 @@ typedef struct {
     rpc_transport transport;
     rpc_plot *plot;        /* in which this lies */
     peer_details *details; /* made when first asked for */
+    bool knows_owner;
+    uid_t owner;
 } accepted;
 
 static rpc_server *server_of(const accepted *client) {
@@ -81,6 +84,15 @@ static const rpc_peer *describe_peer(rpc_connection *connection) {
     if (!client->details)
         client->details = new_details(&client->transport);
     return client->details ? &client->details->peer : NULL;
+}
+
+static bool find_peer_owner(rpc_connection *connection, uid_t *out, topo_error *error) {
+    accepted *client = accepted_of(connection);
+    if (!client->knows_owner && !rpc_peer_owner(client->transport.fd, &client->owner, error))
+        return false;
+    client->knows_owner = true;
+    *out = client->owner;
+    return true;
 }
 
 static void report_refusal(accepted *client) {
@@ -146,6 +158,7 @@ static bool open_connection(rpc_server *server, rpc_plot *plot, int fd) {
     accepted *client = rpc_plot_carve(plot, sizeof *client);
     client->plot = plot;
     client->details = NULL;
+    client->knows_owner = false;
     if (!rpc_connection_init(&client->connection, &server->service, plot))
         return false;
     rpc_cipher *cipher = tls ? rpc_cipher_new(tls, NULL) : NULL;
@@ -215,6 +228,7 @@ static bool start(rpc_server *server, uv_loop_t *loop, const rpc_server_options 
     service->hooks = options->hooks;
     service->user = options->user;
     service->describe_peer = describe_peer;
+    service->find_peer_owner = find_peer_owner;
     server->driver = (rpc_driver){&service->engine, serve, on_turn_ended, on_driver_closed};
     if (!rpc_driver_start(&server->driver, loop)) {
         rpc_service_fini(service);

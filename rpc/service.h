@@ -26,6 +26,8 @@ typedef struct {
     rpc_limits limits;
     void *user;
     const rpc_peer *(*describe_peer)(rpc_connection *connection); /* NULL, or may return NULL */
+    bool (*find_peer_owner)(rpc_connection *connection, uid_t *out,
+                            topo_error *error); /* or NULL */
     nghttp2_session_callbacks *callbacks;
     nghttp2_option *option;
     topo_list idle; /* connections without a call, the longest idle first */

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/file.h"
 #include "rpc/address.h"
 #include "rpc/cipher.h"
 
@@ -21,6 +22,7 @@ static const unsigned char h2_protocol[] = {2, 'h', '2'};
 struct rpc_tls {
     atomic_uint references;
     SSL_CTX *context;
+    uint64_t stamp; /* of its files, from before they were read */
     /* A client's newest ticket. Names are not checked on resuming, so it is for one host alone. */
     pthread_mutex_t lock;
     SSL_SESSION *ticket;
@@ -154,6 +156,10 @@ static bool set_up_either(rpc_tls *tls, const SSL_METHOD *method, topo_error *er
     return true;
 }
 
+static uint64_t stamp_of(const rpc_tls_options *files) {
+    return topo_file_stamp(topo_file_stamp(topo_file_stamp(0, files->cert), files->key), files->ca);
+}
+
 static rpc_tls *new_tls(bool server, const rpc_tls_options *options, topo_error *error) {
     rpc_tls *tls = calloc(1, sizeof *tls);
     if (!tls) {
@@ -161,6 +167,7 @@ static rpc_tls *new_tls(bool server, const rpc_tls_options *options, topo_error 
         return NULL;
     }
     tls->references = 1;
+    tls->stamp = stamp_of(options);
     pthread_mutex_init(&tls->lock, NULL);
     ERR_clear_error();
     bool ok = set_up_either(tls, server ? TLS_server_method() : TLS_client_method(), error) &&
@@ -178,6 +185,15 @@ rpc_tls *rpc_tls_new_server(const rpc_tls_options *options, topo_error *error) {
 
 rpc_tls *rpc_tls_new_client(const rpc_tls_options *options, topo_error *error) {
     return new_tls(false, options, error);
+}
+
+void rpc_tls_renew_client(rpc_tls **tls, const rpc_tls_options *options) {
+    bool changed = *tls && (*tls)->stamp != stamp_of(options);
+    rpc_tls *fresh = changed ? rpc_tls_new_client(options, NULL) : NULL;
+    if (fresh) {
+        rpc_tls_unref(*tls);
+        *tls = fresh;
+    }
 }
 
 rpc_tls *rpc_tls_ref(rpc_tls *tls) {

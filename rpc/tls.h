@@ -27,6 +27,10 @@ typedef struct {
 TOPO_MUST_USE rpc_tls *rpc_tls_new_server(const rpc_tls_options *options, topo_error *error);
 TOPO_MUST_USE rpc_tls *rpc_tls_new_client(const rpc_tls_options *options, topo_error *error);
 
+/* For before each connection: if the files have changed and are good, swaps the reference at `tls`
+ * for one to new settings. `*tls` may be NULL. */
+void rpc_tls_renew_client(rpc_tls **tls, const rpc_tls_options *options);
+
 /* Both take NULL. rpc_tls_ref returns its argument. */
 rpc_tls *rpc_tls_ref(rpc_tls *tls);
 void rpc_tls_unref(rpc_tls *tls);

@@ -80,7 +80,7 @@ client_channel *client_channel_new(const client_settings *settings, rpc_tls *tls
         return NULL;
     }
     channel->settings = settings;
-    channel->tls = tls;
+    channel->tls = rpc_tls_ref(tls);
     channel->pid = getpid();
     for (size_t i = 0; i < settings->target_count; i++)
         channel->order[i] = i;
@@ -104,6 +104,7 @@ void client_channel_free(client_channel *channel) {
     uv_close((uv_handle_t *)&channel->wake, NULL);
     uv_run(&channel->loop, UV_RUN_DEFAULT);
     uv_loop_close(&channel->loop);
+    rpc_tls_unref(channel->tls);
     free(channel);
 }
 
@@ -232,6 +233,9 @@ static bool dial_next(client_channel *channel, client_retry *retry, topo_error *
     rpc_endpoint endpoint = *picked;
     *picked = channel->endpoints.items[--channel->endpoints.count];
 
+    const client_settings *settings = channel->settings;
+    rpc_tls_renew_client(&channel->tls, &(rpc_tls_options){settings->cert_file, settings->key_file,
+                                                           settings->ca_file});
     rpc_client_options options = {.address = *channel->target,
                                   .endpoint = &endpoint,
                                   .tls = channel->tls,

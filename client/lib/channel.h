@@ -58,7 +58,7 @@ void client_retry_extend(client_retry *retry);
 /* The time `timeout_ms` from now, which may be CLIENT_FOREVER. */
 uint64_t client_deadline(uint64_t timeout_ms);
 
-/* `settings` and `tls` must outlast it. */
+/* `settings` must outlast it. It takes a reference to `tls`. */
 TOPO_MUST_USE client_channel *client_channel_new(const client_settings *settings, rpc_tls *tls,
                                                  topo_error *error);
 

@@ -69,7 +69,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The certificate that {{ $labels.instance }} has loaded expires within a week"
-          description: Renew it, and send the daemon SIGHUP.
+          description: Renew it. The daemon takes the new one up by itself.
 
       # A job that no host has joined is not an alarm. With an access file, the scrape needs a
       # reader's token for this one.

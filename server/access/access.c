@@ -12,6 +12,15 @@
 
 #include "server/access/access_table.h"
 
+srv_access *srv_access_new(topo_error *error) {
+    srv_access *access = calloc(1, sizeof *access);
+    if (access)
+        atomic_init(&access->references, 1);
+    else
+        topo_fail_memory(error);
+    return access;
+}
+
 srv_access *srv_access_ref(srv_access *access) {
     if (access)
         atomic_fetch_add_explicit(&access->references, 1, memory_order_relaxed);
@@ -22,6 +31,7 @@ void srv_access_unref(srv_access *access) {
     if (!access || atomic_fetch_sub_explicit(&access->references, 1, memory_order_acq_rel) > 1)
         return;
     topo_map_fini(&access->certificates);
+    topo_map_fini(&access->users);
     topo_arena_fini(&access->arena);
     free(access);
 }
@@ -104,11 +114,32 @@ bool srv_access_authenticate(srv_access *access, const srv_credentials *shown, s
                      shown->certificate_names[0]);
 }
 
+bool srv_access_goes_by_user(const srv_access *access) {
+    return access && access->admits;
+}
+
+bool srv_access_admit_user(srv_access *access, const uid_t *user, srv_caller *caller,
+                           topo_error *error) {
+    *caller = (srv_caller){.access = access};
+    if (!user) {
+        topo_error_prefix(
+            error,
+            "this daemon needs --access-file or --insecure for a caller whose user it cannot tell");
+        return false;
+    }
+    add_credential(caller, topo_map_get(&access->users, user, sizeof *user));
+    return caller->count > 0 || topo_fail(error, TOPO_PERMISSION_DENIED,
+                                          "uid %u may not call this daemon, which admits only %s",
+                                          *user, access->admits);
+}
+
 bool srv_caller_renew(srv_caller *caller, srv_access *next, topo_error *error) {
     srv_caller before = *caller;
     *caller = (srv_caller){.access = next, .unrestricted = !next};
     if (!next)
         return true;
+    if (srv_access_goes_by_user(next) && before.count > 0)
+        return srv_access_admit_user(next, &credential_at(&before, 0)->user, caller, error);
     for (size_t i = 0; i < before.count; i++) {
         const srv_credential *old = credential_at(&before, i);
         add_credential(caller, old->certificate_name ? find_certificate(next, old->certificate_name)
@@ -153,6 +184,10 @@ bool srv_caller_require(const srv_caller *caller, srv_role role, const char *job
                      srv_caller_name(caller), srv_role_name(role), job ? "job " : "some job",
                      job ? job : "", held == SRV_ROLE_ANYONE ? "none" : "only ",
                      held == SRV_ROLE_ANYONE ? "" : srv_role_name(held));
+}
+
+bool srv_caller_has_signed_in(const srv_caller *caller) {
+    return caller->count > 0 && !srv_access_goes_by_user(caller->access);
 }
 
 const char *srv_caller_name(const srv_caller *caller) {

@@ -9,13 +9,15 @@
  * what the audit log calls it. A token speaks for the call that carries it; without one, the
  * connection's certificate does. The table keeps digests of secrets, never the secrets.
  *
- * A NULL table stands for a daemon without an access file, where every caller is an operator.
+ * Without an access file, the table holds users of this machine, each an operator. A NULL table
+ * makes every caller one.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/error.h"
 
@@ -39,7 +41,7 @@ typedef struct {
     srv_access *access;
     uint32_t credentials[SRV_CALLER_MAX_CREDENTIALS]; /* positions in the table */
     uint8_t count;
-    bool unrestricted; /* there is no access file */
+    bool unrestricted; /* there is no table */
 } srv_caller;
 
 /* What a call shows. All of it is borrowed. */
@@ -55,6 +57,15 @@ typedef struct {
 TOPO_MUST_USE srv_access *srv_access_load(const char *path, topo_error *error);
 TOPO_MUST_USE srv_access *srv_access_parse(const char *text, size_t size, topo_error *error);
 
+/* The same for root, this process's user, and the members of `group` unless that is NULL. It may
+ * wait for a directory service. */
+TOPO_MUST_USE srv_access *srv_access_of_users(const char *group, topo_error *error);
+
+/* Whether `access`, which may be NULL, is such a table; and a number that changes with its users.
+ */
+bool srv_access_goes_by_user(const srv_access *access);
+uint64_t srv_access_hash_users(const srv_access *access);
+
 /* From any thread. Both take NULL. */
 srv_access *srv_access_ref(srv_access *access);
 void srv_access_unref(srv_access *access);
@@ -63,6 +74,11 @@ void srv_access_unref(srv_access *access);
  * Allocates nothing, and its time says nothing about any secret. */
 TOPO_MUST_USE bool srv_access_authenticate(srv_access *access, const srv_credentials *shown,
                                            srv_caller *caller, topo_error *error);
+
+/* The same in a table of users, but it fails with PERMISSION_DENIED. For a caller whose user could
+ * not be found, `user` is NULL and `error` already says why. */
+TOPO_MUST_USE bool srv_access_admit_user(srv_access *access, const uid_t *user, srv_caller *caller,
+                                         topo_error *error);
 
 /* After a reload: moves `caller`, whose table must still be alive, to the table `next`. Fails as
  * above if its credentials are no longer there. Its rights may have changed, so check them again.
@@ -76,7 +92,10 @@ bool srv_caller_may(const srv_caller *caller, srv_role role, const char *job);
 TOPO_MUST_USE bool srv_caller_require(const srv_caller *caller, srv_role role, const char *job,
                                       topo_error *error);
 
-/* Its NAME, or "anonymous". The text lasts as long as the caller's table. */
+/* Whether it is known by a token or a certificate. */
+bool srv_caller_has_signed_in(const srv_caller *caller);
+
+/* Its NAME, its user's name, or "anonymous". The text lasts as long as the caller's table. */
 const char *srv_caller_name(const srv_caller *caller);
 
 /* "reader", as the file spells it. */

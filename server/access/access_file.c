@@ -1,11 +1,11 @@
 /* The parser of the access file. Its messages quote nothing of their input; see access.h. */
 #include <ctype.h>
 #include <openssl/crypto.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "server/access/access_table.h"
 
 #define MAX_FILE_SIZE ((size_t)16 << 20)
@@ -85,6 +85,8 @@ static bool parse_name(parser *p, span field, char **name) {
     for (size_t i = 0; i < field.size; i++)
         if (iscntrl((unsigned char)field.text[i]))
             return refuse(p, "the name holds a control character");
+    if (!topo_utf8_valid(field.text, field.size))
+        return refuse(p, "the name is not UTF-8 text");
     return keep_text(p, field, "the name", name);
 }
 
@@ -251,12 +253,9 @@ static bool parse_lines(parser *p, span text) {
 }
 
 srv_access *srv_access_parse(const char *text, size_t size, topo_error *error) {
-    srv_access *access = calloc(1, sizeof *access);
-    if (!access) {
-        topo_fail_memory(error);
+    srv_access *access = srv_access_new(error);
+    if (!access)
         return NULL;
-    }
-    atomic_init(&access->references, 1);
 
     parser p = {.access = access, .error = error};
     bool ok = parse_lines(&p, (span){text, size});

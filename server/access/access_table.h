@@ -1,4 +1,5 @@
-/* The inside of an access table: access_file.c fills it in, and access.c answers from it. */
+/* The inside of an access table: access_file.c or users.c fills it in, and access.c answers from
+ * it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -19,11 +20,12 @@ typedef struct srv_grant {
     const char *glob;
 } srv_grant;
 
-/* A secret or a certificate's name, with every line that has it. */
+/* A secret or a certificate's name, with every line that has it; or a user of this machine. */
 typedef struct {
     const char *caller;
     const char *certificate_name;    /* NULL for a token */
     uint8_t digest[SRV_DIGEST_SIZE]; /* a token's */
+    uid_t user;
     const srv_grant *grants;
     size_t first_line;
 } srv_credential;
@@ -36,7 +38,14 @@ struct srv_access {
     const srv_credential **tokens;
     size_t token_count;
     topo_map certificates; /* by name, in the form of srv_certificate_key */
+
+    /* Only in a table of users. */
+    topo_map users;     /* by uid */
+    const char *admits; /* whom, and how to become one of them */
 };
+
+/* An empty table, with one reference. */
+TOPO_MUST_USE srv_access *srv_access_new(topo_error *error);
 
 void srv_secret_digest(const char *secret, size_t size, uint8_t digest[SRV_DIGEST_SIZE]);
 

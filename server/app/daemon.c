@@ -90,11 +90,7 @@ static void on_signal(uv_signal_t *handle, int number) {
     srv_daemon *daemon = handle->data;
     srv_runtime *runtime = &daemon->runtime;
     if (number == SIGHUP) {
-        srv_notify_reloading();
-        srv_security_reload(&daemon->security, daemon->options, &daemon->calls);
-        srv_http_reload(daemon->http, daemon->security.access, daemon->security.tls);
-        if (runtime->phase == SRV_SERVING)
-            srv_notify_ready();
+        srv_reloader_ask(&daemon->reloader);
     } else if (runtime->phase == SRV_DRAINING) {
         topo_log(TOPO_LOG_WARNING, "a second signal: stopping now");
         uv_stop(&runtime->uv);
@@ -131,6 +127,9 @@ static void serve(srv_daemon *daemon) {
     uv_timer_init(&runtime->uv, &daemon->step);
     if (daemon->storage.shared)
         uv_timer_start(&daemon->step, on_store_slow, STORE_PATIENCE_MS, 0);
+    daemon->reloader =
+        (srv_reloader){daemon->options, &daemon->security, &daemon->calls, daemon->http};
+    srv_reloader_start(&daemon->reloader);
 
     /* A large spec takes it milliseconds. Any earlier, and the loops would inherit this. */
     topo_priority_give_way();
@@ -141,6 +140,7 @@ static void serve(srv_daemon *daemon) {
         signal(numbers[i],
                SIG_IGN); /* what is left is short, and a late signal should not undo it */
     }
+    srv_reloader_stop(&daemon->reloader);
     uv_close((uv_handle_t *)&daemon->beat, NULL);
     uv_close((uv_handle_t *)&daemon->step, NULL);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/api/api.h"
-#include "server/app/security.h"
+#include "server/app/reload.h"
 #include "server/calls/calls.h"
 #include "server/http/http.h"
 
@@ -16,6 +16,7 @@ typedef struct {
     srv_api api;
     srv_http *http;
     srv_security security;
+    srv_reloader reloader;
     size_t descriptors; /* that connections may have */
     srv_socket socket, health_socket;
     srv_listener listener, health_listener;

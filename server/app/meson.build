@@ -4,6 +4,7 @@ app_lib = static_library(
   'daemon.c',
   'notify.c',
   'options.c',
+  'reload.c',
   'security.c',
   'startup.c',
   dependencies: app_deps,

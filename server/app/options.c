@@ -47,12 +47,16 @@ static const flag flags[] = {
       .least = 1000, .most = DAY_MS}, AT(store_lease_ms), "10s"},
 
     {{"tls-cert", CLI_PATH, "FILE", "The daemon's certificate and its chain, in PEM"},
-     AT(tls_cert), .heading = "Security (SIGHUP reloads these files)"},
+     AT(tls_cert), .heading = "Security (a change is taken up within seconds, or on SIGHUP)"},
     {{"tls-key", CLI_PATH, "FILE", "Its key"}, AT(tls_key)},
     {{"tls-client-ca", CLI_PATH, "FILE", "The authorities of client certificates"},
      AT(tls_client_ca)},
     {{"access-file", CLI_PATH, "FILE", "Lines of NAME ROLE JOB-GLOB CREDENTIAL"}, AT(access_file)},
-    {{"insecure", CLI_FLAG, NULL, "Listen beyond loopback without both TLS and an access file"},
+    {{"allow-group", CLI_TEXT, "GROUP",
+      "With neither of those two, admit its members besides root and the daemon's user"},
+     AT(allow_group)},
+    {{"insecure", CLI_FLAG, NULL,
+      "Admit all users, and listen beyond loopback without TLS and an access file"},
      AT(insecure)},
 
     {{"host-timeout", CLI_DURATION, "TIME", "A host that is silent for so long is lost",

@@ -18,7 +18,7 @@ typedef struct {
     uint64_t store_timeout_ms, store_lease_ms;
     srv_job_limits jobs;
 
-    const char *tls_cert, *tls_key, *tls_client_ca, *access_file;
+    const char *tls_cert, *tls_key, *tls_client_ca, *access_file, *allow_group;
 
     srv_membership_options membership;
     uint64_t drain_delay_ms, drain_timeout_ms;

@@ -1,11 +1,14 @@
 #include "server/app/security.h"
 
-#include <stdlib.h>
-
+#include "base/file.h"
 #include "base/log.h"
-#include "server/runtime/broadcast.h"
 
-static bool load_tls(srv_security *security, const srv_options *options, topo_error *error) {
+/* Whether callers are told apart by their users on this machine, for want of any other check. */
+static bool goes_by_user(const srv_options *options) {
+    return !options->access_file && !options->tls_client_ca && !options->insecure;
+}
+
+bool srv_security_load_tls(srv_security *security, const srv_options *options, topo_error *error) {
     if (!options->tls_cert)
         return true;
     /* With an access file, a token does as well as a certificate. Without one, the certificate is
@@ -22,10 +25,12 @@ static bool load_tls(srv_security *security, const srv_options *options, topo_er
     return true;
 }
 
-static bool load_access(srv_security *security, const srv_options *options, topo_error *error) {
-    if (!options->access_file)
+bool srv_security_load_access(srv_security *security, const srv_options *options,
+                              topo_error *error) {
+    if (!options->access_file && !goes_by_user(options))
         return true;
-    srv_access *access = srv_access_load(options->access_file, error);
+    srv_access *access = options->access_file ? srv_access_load(options->access_file, error)
+                                              : srv_access_of_users(options->allow_group, error);
     if (!access)
         return false;
     srv_access_unref(security->access);
@@ -34,55 +39,33 @@ static bool load_access(srv_security *security, const srv_options *options, topo
 }
 
 bool srv_security_load(srv_security *security, const srv_options *options, topo_error *error) {
-    return load_tls(security, options, error) && load_access(security, options, error);
+    security->stamp = srv_security_stamp(options);
+    return srv_security_load_tls(security, options, error) &&
+           srv_security_load_access(security, options, error);
+}
+
+uint64_t srv_security_stamp(const srv_options *options) {
+    srv_access *users = options->allow_group && goes_by_user(options)
+                            ? srv_access_of_users(options->allow_group, NULL)
+                            : NULL;
+    uint64_t stamp = users ? srv_access_hash_users(users) : 0;
+    srv_access_unref(users);
+    const char *paths[] = {options->tls_cert, options->tls_key, options->tls_client_ca,
+                           options->access_file};
+    for (size_t i = 0; i < TOPO_COUNT(paths); i++)
+        stamp = topo_file_stamp(stamp, paths[i]);
+    return stamp;
+}
+
+srv_security srv_security_share(const srv_security *security) {
+    return (srv_security){rpc_tls_ref(security->tls), srv_access_ref(security->access),
+                          security->stamp};
 }
 
 void srv_security_fini(srv_security *security) {
     rpc_tls_unref(security->tls);
     srv_access_unref(security->access);
-}
-
-typedef struct {
-    srv_broadcast broadcast;
-    srv_calls *calls;
-    srv_security loaded;
-    bool whole;
-} reload;
-
-static void install(srv_broadcast *broadcast, srv_loop *loop) {
-    const reload *self = TOPO_CONTAINER_OF(broadcast, reload, broadcast);
-    srv_calls_reload(self->calls, loop, self->loaded.tls, self->loaded.access);
-}
-
-static void on_installed(srv_broadcast *broadcast) {
-    reload *self = TOPO_CONTAINER_OF(broadcast, reload, broadcast);
-    srv_meter_count(broadcast->runtime->meter,
-                    self->whole ? SRV_COUNT_RELOADS : SRV_COUNT_RELOADS_FAILED);
-    if (self->whole)
-        topo_log(TOPO_LOG_INFO, "reloaded the certificates and the access file");
-    else
-        topo_log(TOPO_LOG_WARNING, "the reload was not complete");
-    srv_security_fini(&self->loaded);
-    free(self);
-}
-
-static bool keep_old(const char *what, const topo_error *error) {
-    topo_log(TOPO_LOG_ERROR, "cannot reload, so keeping the old %s: %s", what, error->message);
-    return false;
-}
-
-void srv_security_reload(srv_security *security, const srv_options *options, srv_calls *calls) {
-    reload *self = malloc(sizeof *self);
-    if (!self) {
-        topo_log(TOPO_LOG_ERROR, "cannot reload: out of memory");
-        return;
-    }
-    topo_error error;
-    self->whole = load_tls(security, options, &error) || keep_old("certificates", &error);
-    self->whole &= load_access(security, options, &error) || keep_old("access file", &error);
-    self->calls = calls;
-    self->loaded = (srv_security){rpc_tls_ref(security->tls), srv_access_ref(security->access)};
-    srv_broadcast_start(&self->broadcast, calls->runtime, install, on_installed);
+    *security = (srv_security){0};
 }
 
 bool srv_security_check_exposure(const srv_options *options, const srv_socket *socket,

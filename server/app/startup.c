@@ -87,7 +87,6 @@ static bool listen_for_http(srv_daemon *daemon, topo_error *error) {
         .runtime = &daemon->runtime,
         .jobs = &daemon->jobs,
         .membership = daemon->api.membership,
-        .insecure = options->insecure,
         .has_tls = options->tls_cert,
         .needs_certificate = options->tls_client_ca && !options->access_file,
     };

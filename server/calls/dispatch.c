@@ -33,16 +33,21 @@ static srv_role opening_role(const srv_call *call) {
 }
 
 static bool identify(srv_call *call, topo_error *error) {
+    srv_access *access = call->dispatcher->access;
+    if (srv_access_goes_by_user(access)) {
+        uid_t user;
+        bool known = rpc_call_peer_owner(call->rpc, &user, error);
+        return srv_access_admit_user(access, known ? &user : NULL, &call->caller, error);
+    }
     srv_credentials shown = {0};
-    if (call->dispatcher->access) {
+    if (access) {
         const rpc_peer *peer = rpc_call_peer(call->rpc);
         shown.authorization = rpc_call_authorization(call->rpc);
         shown.authorization_size = shown.authorization ? strlen(shown.authorization) : 0;
         shown.certificate_names = peer->names;
         shown.certificate_name_count = peer->name_count;
     }
-    return srv_access_authenticate(call->dispatcher->access, &shown, &call->caller, error) &&
-           srv_caller_require(&call->caller, opening_role(call), NULL, error);
+    return srv_access_authenticate(access, &shown, &call->caller, error);
 }
 
 static void on_begin(rpc_call *rpc) {
@@ -54,7 +59,9 @@ static void on_begin(rpc_call *rpc) {
                      .context = dispatcher->calls->options.context,
                      .method = route_of(rpc)->method};
     topo_error error;
-    if (call.method->role != SRV_ROLE_ANYONE && !identify(&call, &error)) {
+    if (call.method->role != SRV_ROLE_ANYONE &&
+        !(identify(&call, &error) &&
+          srv_caller_require(&call.caller, opening_role(&call), NULL, &error))) {
         refuse(&call, NULL, &error);
         return;
     }

@@ -167,6 +167,7 @@ static bool admit(exchange *fresh, srv_relay *relay, const char *path) {
         .host = header(fresh->connection, "Host"),
         .shown.authorization = header(fresh->connection, "Authorization"),
         .peer = srv_relay_peer(relay),
+        .socket = srv_relay_socket(relay),
         .encrypted = srv_relay_is_encrypted(relay),
     };
     if (arrival.shown.authorization)

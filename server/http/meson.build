@@ -27,7 +27,7 @@ page_files = custom_target(
   capture: true,
 )
 
-http_deps = [access_dep, membership_dep, dependency('libmicrohttpd')]
+http_deps = [access_dep, membership_dep, dependency('libmicrohttpd', version: '>= 0.9.75')]
 http_lib = static_library(
   'http',
   'exchange.c',

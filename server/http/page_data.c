@@ -71,8 +71,8 @@ static bool gather_jobs(srv_http_request *request) {
 static bool render_jobs(srv_http_request *request) {
     topo_buf *out = &request->body;
     topo_buf_puts(out, "],\"caller\":");
-    topo_append_json_string(out,
-                            request->caller.unrestricted ? "" : srv_caller_name(&request->caller));
+    topo_append_json_string(
+        out, srv_caller_has_signed_in(&request->caller) ? srv_caller_name(&request->caller) : "");
     topo_buf_printf(out, ",\"now_unix_ms\":%" PRId64 ",\"store_up\":%s}\n", topo_unix_ms(),
                     request->site->jobs->storage->reachable ? "true" : "false");
     return true;

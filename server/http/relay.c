@@ -256,6 +256,10 @@ const rpc_endpoint *srv_relay_peer(const srv_relay *relay) {
     return &relay->peer;
 }
 
+int srv_relay_socket(const srv_relay *relay) {
+    return relay->client.fd;
+}
+
 bool srv_relay_is_encrypted(const srv_relay *relay) {
     return relay->client.ssl != NULL;
 }

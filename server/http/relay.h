@@ -38,6 +38,7 @@ srv_relay *srv_relays_use(srv_relays *relays, uint64_t id);
 void srv_relays_close(srv_relays *relays);
 
 const rpc_endpoint *srv_relay_peer(const srv_relay *relay);
+int srv_relay_socket(const srv_relay *relay); /* the client's */
 bool srv_relay_is_encrypted(const srv_relay *relay);
 
 /* Fills in the names of the client's certificate, which last as long as the relay. */

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "rpc/owner.h"
 #include "server/access/audit.h"
 
 typedef struct {
@@ -81,6 +82,15 @@ static bool redirect_to_https(srv_http_request *request, const srv_http_arrival 
     return request->redirect || topo_fail_memory(&request->error);
 }
 
+static bool identify(srv_http_request *request, const srv_http_arrival *arrival,
+                     srv_access *access) {
+    if (!srv_access_goes_by_user(access))
+        return srv_access_authenticate(access, &arrival->shown, &request->caller, &request->error);
+    uid_t user;
+    bool known = rpc_peer_owner(arrival->socket, &user, &request->error);
+    return srv_access_admit_user(access, known ? &user : NULL, &request->caller, &request->error);
+}
+
 /* A scrape without credentials is served as nobody. A token that it does send must be right. */
 static bool check_access(srv_http_request *request, const srv_http_arrival *arrival,
                          srv_access *access, bool exposed) {
@@ -91,11 +101,11 @@ static bool check_access(srv_http_request *request, const srv_http_arrival *arri
                topo_fail(error, TOPO_PERMISSION_DENIED,
                          "this daemon takes credentials and shows jobs only over HTTPS, on this "
                          "same port");
-    if (!access && !request->site->insecure && !arrival->encrypted && !is_local(arrival))
+    if (srv_access_goes_by_user(access) && !arrival->encrypted && !is_local(arrival))
         return optional || topo_fail(error, TOPO_PERMISSION_DENIED,
                                      "without an access file or --insecure, jobs are shown only at "
                                      "localhost and its addresses");
-    if (!srv_access_authenticate(access, &arrival->shown, &request->caller, error))
+    if (!identify(request, arrival, access))
         return optional;
     return srv_caller_require(&request->caller, SRV_ROLE_READER, request->job, error);
 }

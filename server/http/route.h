@@ -19,7 +19,7 @@ typedef struct {
     srv_runtime *runtime;
     srv_jobs *jobs;
     srv_membership *membership;
-    bool insecure, has_tls;
+    bool has_tls;
     bool needs_certificate; /* a client's certificate is the only check of who it is */
 } srv_http_site;
 
@@ -67,6 +67,7 @@ typedef struct {
     const char *host; /* the Host header, or NULL */
     srv_credentials shown;
     const rpc_endpoint *peer;
+    int socket;
     bool encrypted;
 } srv_http_arrival;
 

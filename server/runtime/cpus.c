@@ -1,9 +1,9 @@
 #include "server/runtime/cpus.h"
 
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <uv.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -64,6 +64,9 @@ uint64_t srv_cgroup_cpus(const char *membership, const char *root) {
 
 uint64_t srv_available_cpus(void) {
     uint64_t quota = srv_cgroup_cpus("/proc/self/cgroup", "/sys/fs/cgroup");
-    uint64_t affinity = uv_available_parallelism();
+    cpu_set_t allowed[8]; /* for the 8,192 CPUs that a kernel can have */
+    uint64_t affinity = sched_getaffinity(0, sizeof allowed, allowed) == 0
+                            ? (uint64_t)CPU_COUNT_S(sizeof allowed, allowed)
+                            : 1;
     return TOPO_MIN(quota, affinity);
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/stderr.h"
 
 #define CACHE_LINE 64
 
@@ -254,6 +255,9 @@ void srv_metrics_write(const srv_metrics *metrics, uint64_t now_ms, topo_buf *ou
     write_calls(metrics, out);
     write_store(metrics, out);
     write_counters(metrics, out);
+    srv_metrics_describe(out, "topod_log_lines_dropped_total", "counter",
+                         "Lines lost while nobody read the log.");
+    topo_buf_printf(out, "topod_log_lines_dropped_total %" PRIu64 "\n", topo_stderr_dropped());
 
     const char *name = "topod_loop_silence_seconds";
     srv_metrics_describe(out, name, "gauge",

@@ -1,10 +1,10 @@
 """Probes, metrics and the page's data, over HTTP and HTTPS."""
 
 import contextlib
+import ctypes
 import itertools
 import mmap
 import os
-import signal
 import socket
 import ssl
 import struct
@@ -58,18 +58,20 @@ def test_a_draining_daemon_is_alive_but_not_ready(start_daemon):
 
 
 @pytest.mark.heavy
-def test_a_stuck_loop_fails_the_health_probe_until_it_turns_again(start_daemon, tmp_path):
-    access = tmp_path / "access"
-    access.write_text("ada reader * token:ada")
-    daemon = start_daemon(*web.HTTP, "--access-file", access)
-    # Reading a pipe that nobody writes to holds the coordinator, as a hung mount would.
-    access.unlink()
-    os.mkfifo(access)
-    daemon.process.send_signal(signal.SIGHUP)
-    eventually(lambda: probes(daemon)[0] == (503, "stuck"))
-    assert web.metrics(daemon)['topod_loop_silence_seconds{loop="0"}'] >= 10
-    assert web.get(daemon, "/api/jobs", token="ada").status == 503
-    access.write_text("ada reader * token:ada")
+def test_a_stuck_loop_fails_the_health_probe_until_it_turns_again(start_daemon):
+    daemon = start_daemon(*web.HTTP)
+    # Tracing stops one thread alone, and the first is the coordinator.
+    ptrace, seize, interrupt, detach = ctypes.CDLL(None).ptrace, 0x4206, 0x4207, 17
+    if ptrace(seize, daemon.process.pid, None, None) != 0:
+        pytest.skip("this system allows no tracing")
+    ptrace(interrupt, daemon.process.pid, None, None)
+    os.waitpid(daemon.process.pid, 0)
+    try:
+        eventually(lambda: probes(daemon)[0] == (503, "stuck"))
+        assert web.metrics(daemon)['topod_loop_silence_seconds{loop="0"}'] >= 10
+        assert web.get(daemon, "/api/jobs").status == 503
+    finally:
+        ptrace(detach, daemon.process.pid, None, None)
     eventually(lambda: probes(daemon)[0] == (200, "ok"))
 
 

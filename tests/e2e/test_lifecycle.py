@@ -1,11 +1,15 @@
 """Starting, health, waiting calls, limits on connections, and stopping."""
 
+import contextlib
+import re
 import signal
 import socket
 import subprocess
+import types
 
 import pytest
 
+from harness import web
 from harness.paths import TOPOD, clean_environment
 from harness.waiting import PATIENCE, eventually
 from harness.wire import Client, job_spec, refused
@@ -63,6 +67,29 @@ def test_it_needs_no_set_up_and_flags_beat_the_environment(new_daemon, tmp_path)
             process.terminate()
     assert process.returncode == 0
     assert any((tmp_path / "state" / "topod").iterdir())
+
+
+def test_a_log_that_nobody_reads_loses_lines_and_stops_nothing(tmp_path):
+    flags = ["--listen=127.0.0.1:0", "--http-listen=127.0.0.1:0", f"--data-dir={tmp_path}"]
+    with subprocess.Popen(
+        [TOPOD, *flags], env=clean_environment(), stderr=subprocess.PIPE, text=True
+    ) as process:
+
+        def read_until(pattern):
+            return next(found for line in process.stderr if (found := re.search(pattern, line)))[1]
+
+        try:
+            listener = types.SimpleNamespace(http_address=read_until(r"HTTP on (\S+)"))
+            with contextlib.closing(Client(read_until(r"listening on (\S+)"))) as client:
+                while not (dropped := web.metrics(listener)["topod_log_lines_dropped_total"]):
+                    for _ in range(200):
+                        with refused("NOT_FOUND"):
+                            client.call("DeleteJob", job="absent" * 40)
+                assert int(read_until(r"dropped (\d+) lines")) == dropped
+                assert client.apply(job_spec()).changed
+        finally:
+            process.terminate()
+    assert process.returncode == 0
 
 
 def test_a_second_daemon_on_the_folder_or_the_port_is_refused(daemon, client, tmp_path):

@@ -1,13 +1,16 @@
-"""SIGHUP, and the audit log."""
+"""Reloading, and the audit log."""
 
 import json
+import os
 import signal
+import time
 
 import pytest
 
 from harness import web
-from harness.certs import Authority
+from harness.certs import Authority, Identity
 from harness.hosts import join, wait_for_status
+from harness.package import topod
 from harness.waiting import eventually
 from harness.wire import job_spec, refused
 
@@ -140,6 +143,69 @@ def test_a_new_certificate_serves_new_connections_and_old_ones_stay(start_daemon
     assert next(stream).revision == 2
     with refused("UNAVAILABLE"):
         daemon.connect(credentials=old.credentials()).call("GetJob", job="chat")
+
+
+def test_files_that_kubernetes_swaps_are_taken_up_without_a_signal(start_daemon, tmp_path):
+    def deliver(name, token):
+        authority = Authority(tmp_path / name)
+        authority.server().overwrite(Identity(tmp_path / name / "crt", tmp_path / name / "key"))
+        (tmp_path / name / "access").write_text(f"root operator * token:{token}\n")
+        (tmp_path / "next").symlink_to(name)
+        (tmp_path / "next").replace(tmp_path / "..data")
+        return authority
+
+    deliver("old", "first")
+    secret = tmp_path / "..data"
+    files = Identity(secret / "crt", secret / "key").daemon_flags
+    daemon = start_daemon(*files, "--access-file", secret / "access", *web.HTTP)
+    new = deliver("new", "second")
+    daemon.wait_for_log("reloaded")
+    daemon.connect(credentials=new.credentials(), token="second").call("ListJobs")
+    assert web.get(daemon, "/api/jobs", new, token="first").status == 401
+
+
+def test_a_file_that_is_still_being_written_is_not_taken_up(daemon, access):
+    stream = watch(daemon.connect(token="bo-secret"))
+    with access.open("w", buffering=1) as slowly:
+        slowly.write(ROOT)
+        end = time.monotonic() + 2.5
+        while time.monotonic() < end:
+            slowly.write("# and so on\n")
+            time.sleep(0.02)
+        slowly.write("bo reader * token:bo-secret\n")
+    daemon.wait_for_log("reloaded")
+    daemon.connect(token="root-secret").apply(job_spec("chat", tp=2))
+    assert next(stream).revision == 2
+
+
+def test_a_file_that_hangs_its_reader_holds_up_only_the_reload(daemon, access):
+    access.unlink()
+    os.mkfifo(access)
+    daemon.process.send_signal(signal.SIGHUP)
+    with access.open("w") as pipe:
+        assert daemon.connect(token="root-secret").apply(job_spec("chat", tp=2)).changed
+        pipe.write(ROOT)
+    daemon.wait_for_log("reloaded")
+
+
+def test_clients_come_back_with_their_renewed_certificates(start_daemon, background, tmp_path):
+    old, new = Authority(tmp_path / "old"), Authority(tmp_path / "new")
+    server, own = old.server(), old.issue("ada.example")
+    daemon = start_daemon(*server.daemon_flags, "--tls-client-ca", old.cert)
+    flags = ["--ca", old.cert, *own.client_flags]
+    daemon.ctl("apply", "chat", "--tp", 2, *flags)
+    files = {"ca_file": old.cert, "cert_file": own.cert, "key_file": own.key}
+    watching = background(daemon.address, "watch", "chat", *flags)
+    watching.wait_for_lines(1)
+    with topod.connect(daemon.address, job="chat", **files) as python:
+        assert python.rank(0).revision == 1
+        daemon.kill()
+        new.server().overwrite(server)
+        new.issue("ada.example").overwrite(own)
+        old.cert.write_bytes(new.cert.read_bytes())
+        daemon.start().ctl("update", "chat", "--tp", 4, *flags)
+        assert python.rank(0).revision == 2
+    assert "revision 2" in watching.wait_for_lines(2)[1]
 
 
 def test_every_change_is_audited_with_who_made_it(daemon):

@@ -70,7 +70,7 @@ class Replicas:
             return grpc.insecure_channel(target, _OPTIONS)
         name = tls.server_name or replica.host
         override = ("grpc.ssl_target_name_override", f"[{name}]" if ":" in name else name)
-        credentials = grpc.ssl_channel_credentials(tls.ca, tls.key, tls.cert)
+        credentials = grpc.ssl_channel_credentials(*tls.pems())
         return grpc.secure_channel(target, credentials, [*_OPTIONS, override])
 
     @contextlib.contextmanager

@@ -1,12 +1,13 @@
 """Where the daemon is and how to reach it: arguments, or the variables that libtopod reads too."""
 
+import contextlib
 import json
 import os
 import pathlib
 import re
 from dataclasses import dataclass, field
 
-from ._errors import invalid
+from ._errors import Error, invalid
 
 Path = str | os.PathLike[str]
 
@@ -14,12 +15,20 @@ _DEFAULT_HOST, _DEFAULT_PORT = "127.0.0.1", 7433
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
-@dataclass(frozen=True)
 class Tls:
-    ca: bytes | None  # None: grpcio's own authorities
-    cert: bytes | None
-    key: bytes | None = field(repr=False)
-    server_name: str | None
+    def __init__(
+        self, ca: Path | None, key: Path | None, cert: Path | None, server_name: str | None
+    ) -> None:
+        self.server_name = server_name
+        self._paths = ca, key, cert
+        self._pems = [_read_pem(path) for path in self._paths]
+
+    def pems(self) -> list[bytes | None]:
+        """The authorities (None for grpcio's own), key and certificate: as the files have them now,
+        since they may have been renewed, or else as they last did."""
+        with contextlib.suppress(Error):
+            self._pems = [_read_pem(path) for path in self._paths]
+        return self._pems
 
 
 @dataclass(frozen=True)
@@ -116,15 +125,15 @@ def choose(
     entries = [entry.strip() for entry in server.split(",") if entry.strip()] or [server]
     targets = [_parse_address(entry.removeprefix("tls://")) for entry in entries]
 
-    ca = _read_pem(ca_file or variable("TOPOD_CA"))
-    cert = _read_pem(cert_file or variable("TOPOD_CERT"))
-    key = _read_pem(key_file or variable("TOPOD_KEY"))
+    ca = ca_file or variable("TOPOD_CA")
+    cert = cert_file or variable("TOPOD_CERT")
+    key = key_file or variable("TOPOD_KEY")
     if bool(cert) != bool(key):
         given = "certificate" if cert else "key"
         raise invalid(f"a client certificate and its key go together; only the {given} is given")
     # One tls:// is enough: a token must not travel in the clear to the others.
     secure = ca or cert or any(entry.startswith("tls://") for entry in entries)
-    tls = Tls(ca, cert, key, server_name or variable("TOPOD_SERVER_NAME")) if secure else None
+    tls = Tls(ca, key, cert, server_name or variable("TOPOD_SERVER_NAME")) if secure else None
     return Settings(
         server, targets, tls, _choose_token(token, token_file), _choose_timeout(timeout)
     )

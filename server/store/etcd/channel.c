@@ -38,30 +38,16 @@ static void disconnect(store_channel *channel) {
     channel->generation++;
 }
 
-/* Certificates are rotated in place, so a refused one is read again. */
-static void reload_tls(store_channel *channel) {
-    rpc_tls *fresh = channel->tls ? rpc_tls_new_client(&channel->tls_files, NULL) : NULL;
-    if (fresh) {
-        rpc_tls_unref(channel->tls);
-        channel->tls = fresh;
-    }
-}
-
-static void drop_for(store_channel *channel, topo_code code, const char *why) {
-    store_channel_drop(channel, why);
-    if (code == TOPO_UNAUTHENTICATED)
-        reload_tls(channel);
-}
-
 static void on_lost(void *user, const topo_error *why) {
     store_channel *channel = user;
-    drop_for(channel, why->code, why->message);
+    store_channel_drop(channel, why->message);
     channel->changed(channel);
 }
 
 static void on_connect(uv_timer_t *timer) {
     store_channel *channel = timer->data;
     channel->member = (channel->member + 1) % channel->url.member_count;
+    rpc_tls_renew_client(&channel->tls, &channel->tls_files);
     /* No pings: etcd punishes frequent ones, and the store's own reads find a silent member. */
     rpc_client_options options = {.address = channel->url.members[channel->member],
                                   .tls = channel->tls,
@@ -171,7 +157,7 @@ static void on_done(void *user, const rpc_status *status) {
     store_call_end end = classify(status);
     bool broken = end == STORE_CALL_UNSENT || end == STORE_CALL_LOST;
     if (broken && !call->cancelled && call->generation == channel->generation)
-        drop_for(channel, status->code, status->message);
+        store_channel_drop(channel, status->message);
     topo_error refusal;
     describe(channel, status->message, &refusal);
 

@@ -16,7 +16,7 @@ rpc_sample_dep = declare_dependency(
 rpc_test_dependencies = [rpc_sample_dep, proto_dep, cmocka_dep]
 rpc_loopback_lib = static_library('rpc_loopback', 'certificates.c', 'loopback.c', dependencies: rpc_test_dependencies)
 
-foreach name : ['allocation', 'bad_server', 'calls', 'codec', 'limits', 'parts', 'sockets', 'tls']
+foreach name : ['allocation', 'bad_server', 'calls', 'codec', 'limits', 'owner', 'parts', 'sockets', 'tls']
   program = executable(
     'test_' + name,
     'test_@0@.c'.format(name),
