@@ -1,8 +1,12 @@
 """topoctl exec: counting a host's devices, showing workers their own, and exec's variables."""
 
+import importlib
+import os
+
 import pytest
 
 from harness.launch import sh
+from harness.package import topod
 from harness.wire import job_spec
 
 SAY_RANK = sh("echo $RANK")
@@ -80,6 +84,29 @@ def test_local_rank_leads_to_the_ranks_device(devices, env, expected, client, la
     assert sorted(launch("n1", command, env=env).exits()) == [
         f"{i} {i} n1/{device} {expected}" for i, device in enumerate(devices)
     ]
+
+
+@pytest.mark.parametrize(
+    "env, expected",
+    [({}, 3), ({"CUDA_VISIBLE_DEVICES": "2,3"}, 1), ({"TOPOD_JOB": "job", "LOCAL_RANK": "0"}, 0)],
+)
+def test_the_jax_helper_finds_the_ranks_device(env, expected, daemon, client, monkeypatch):
+    place(client, 2, 3)
+    for name in NONE_SET:
+        monkeypatch.delenv(name, raising=False)
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    with topod.connect(daemon.address, job="job") as asked:
+        assert importlib.import_module("topod._machine").local_device(asked.rank(1)) == expected
+
+
+@pytest.mark.parametrize("listed", [None, "2,3", "0,1,2,3", "4,5,6,7"])
+def test_the_torchrun_backend_shows_the_same_devices_as_exec(listed, client, launch, monkeypatch):
+    place(client, 3, 2)
+    by_exec = launch("n1", sh("echo $CUDA_VISIBLE_DEVICES"), env=lists(CUDA=listed)).exits()[0]
+    monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": listed} if listed else {})
+    importlib.import_module("topod._machine").VisibleDevices().show(["n1/3", "n1/2"])
+    assert os.environ == {"CUDA_VISIBLE_DEVICES": by_exec}
 
 
 def test_a_device_that_is_hidden_is_refused(client, launch):

@@ -26,6 +26,7 @@ class Membership:
         self._shared = transport
         self._changed = threading.Condition()
         self._seat: Seat | None = None
+        self._reply: Message = self._method.reply()
         self._error: Error | None = None
         self._thread = threading.Thread(target=self._stay, name="topod-join", daemon=True)
         self._thread.start()
@@ -88,7 +89,7 @@ class Membership:
                 for reply in replies:
                     self._shared.saw(self._request.job, reply.revision)
                     with self._changed:
-                        self._seat = unpack(Seat, reply)
+                        self._reply, self._seat = reply, unpack(Seat, reply)
                         self._changed.notify_all()
         except (Error, ValueError) as error:  # grpcio's ValueError: the channel is closed
             with self._changed:

@@ -10,6 +10,7 @@ import numpy
 from ._client import Axes, Client
 from ._errors import Error
 from ._grid import fetch_grid
+from ._machine import local_device
 from ._settings import join_address, number_variable, variable
 from ._types import Rank
 
@@ -30,7 +31,7 @@ def initialize(client: Client, **options: Any) -> Rank:
         "coordinator_address": variable("JAX_COORDINATOR_ADDRESS") or _coordinator(),
         "num_processes": me.rank_count,
         "process_id": me.rank,
-        "local_device_ids": [me.local_rank] if me.host else None,
+        "local_device_ids": [local_device(me)] if me.host else None,
     } | options
     if not arguments["coordinator_address"]:
         raise Error(
