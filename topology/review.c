@@ -150,9 +150,24 @@ static bool review_engine(topo_job *job) {
                      "expert parallelism");
 }
 
+/* A launcher joins under such a name only if it is the job's one host, or the daemon's machine. */
+static bool review_loopback(topo_job *job, const char *name) {
+    uint32_t found;
+    if (job->devices.host_count < 2 || !topo_devices_find_host(&job->devices, name, &found, NULL))
+        return true;
+    topo_host other;
+    topo_devices_host(&job->devices, found == 0, &other);
+    bool one_machine = strncmp(name, "127.", 4) == 0 && strncmp(other.name, "127.", 4) == 0;
+    return one_machine || warn(job,
+                               "%s is listed beside %s, and could be any machine: list its real "
+                               "name, or start it with --host %s",
+                               name, other.name, name);
+}
+
 bool topo_job_review(topo_job *job) {
     job->warnings = TOPO_ARENA_NEW(&job->arena, char *, TOPO_MAX_WARNINGS);
     return job->warnings && review_replicas(job) && review_groups(job) && review_megatron(job) &&
            review_vllm(job) && review_virtual_stages(job) && review_model(job) &&
-           review_engine(job);
+           review_engine(job) && review_loopback(job, "localhost") &&
+           review_loopback(job, "127.0.0.1");
 }

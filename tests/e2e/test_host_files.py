@@ -127,6 +127,20 @@ def test_a_host_file_must_list_a_host_and_stand_alone(saved):
     assert topoctl("plan", "--hostfile", path, *FOUR, check=False).returncode == 2
 
 
+@pytest.mark.parametrize(
+    "names, doubted",
+    [
+        ("localhost", []),
+        ("127.0.0.1 127.0.0.2", []),
+        ("n2 LocalHost", ["localhost"]),
+        ("127.0.0.1 10.0.0.2", ["127.0.0.1"]),
+    ],
+)
+def test_a_name_that_could_be_any_machine_is_warned_of(saved, names, doubted):
+    path = saved("".join(f"{name} slots=1\n" for name in names.split()))
+    assert [each.split()[0] for each in plan("--hostfile", path)["warnings"]] == doubted
+
+
 def test_a_long_host_file_becomes_a_short_spec(saved):
     path = saved("".join(f"gpu{n:06} slots=8\n" for n in range(131072)))
     assert hosts("--hostfile", path) == [("gpu[000000-131071]", 8)]
