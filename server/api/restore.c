@@ -13,6 +13,7 @@
 #include "server/access/audit.h"
 #include "server/api/admin.h"
 #include "server/jobs/archive.h"
+#include "server/jobs/names.h"
 #include "server/jobs/transaction.h"
 #include "server/runtime/broadcast.h"
 
@@ -133,23 +134,24 @@ static bool has_revision(const srv_job *job, const srv_revision *wanted) {
     return found && found->record->job->update_unix_ms == wanted->record->job->update_unix_ms;
 }
 
-/* A number may never mean two things under one name. So where the name has had another history
+/* A number may never mean two things under one name. So where the name may have had another history
  * here, the backup's revisions are numbered after that. */
-static uint64_t shift_for(const srv_archive *archive, const srv_job *deleted) {
+static uint64_t shift_for(const srv_archive *archive, const srv_job *deleted, uint64_t last) {
     uint64_t first = srv_archive_revision(archive, 0)->number;
     uint64_t digest = srv_archive_revision(archive, srv_archive_count(archive) - 1)->digest;
-    if (!deleted || first > deleted->head->last_revision)
+    if (first > last)
         return 0;
-    for (size_t i = 0; i < deleted->head->n_deleted_digests; i++)
+    for (size_t i = 0; deleted && i < deleted->head->n_deleted_digests; i++)
         if (deleted->head->deleted_digests[i] == digest)
             return 0;
-    return deleted->head->last_revision + 1 - first;
+    return last + 1 - first;
 }
 
 static void on_synced(srv_sync *sync, const topo_error *error) {
     restore *self = TOPO_CONTAINER_OF(sync, restore, sync);
     const srv_archive *archive = &self->archive;
     const srv_job *job = srv_registry_find_name(self->jobs->registry, archive->job);
+    uint64_t last = srv_names_last_revision(self->jobs->registry, archive->job);
     size_t count = srv_archive_count(archive);
     const srv_revision *newest = count ? srv_archive_revision(archive, count - 1) : NULL;
     if (error) {
@@ -162,10 +164,12 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
                        "first to have the backup's",
                        archive->job);
         finish(self, !newest || has_revision(job, newest) ? NULL : &self->error);
-    } else if (!newest && (job ? job->head->last_revision : 0) >= archive->head->last_revision) {
+    } else if (!newest && last >= archive->head->last_revision) {
         finish(self, NULL);
+    } else if (newest && !srv_names_check_room(self->jobs, archive->job, &self->error)) {
+        finish(self, &self->error);
     } else {
-        self->shift = newest ? shift_for(archive, job) : 0;
+        self->shift = newest ? shift_for(archive, job, last) : 0;
         self->reply.revision = newest ? newest->number + self->shift : 0;
         self->reply.revision_count = (uint32_t)count;
         self->id =

@@ -50,7 +50,7 @@ bool srv_archive_add(srv_archive *archive, const Topod__V1__BackupEntry *entry, 
         return topo_fail(error, TOPO_INVALID_ARGUMENT,
                          "entry is missing; send those that Backup gave");
     if (!*archive->job) {
-        if (!topo_job_name_check(entry->job, error))
+        if (strcmp(entry->job, SRV_OTHER_NAMES) != 0 && !topo_job_name_check(entry->job, error))
             return false;
         snprintf(archive->job, sizeof archive->job, "%s", entry->job);
     }
@@ -58,6 +58,8 @@ bool srv_archive_add(srv_archive *archive, const Topod__V1__BackupEntry *entry, 
 }
 
 static bool check(const srv_archive *archive, topo_error *error) {
+    if (srv_archive_count(archive) && !topo_job_name_check(archive->job, error))
+        return false;
     if (archive->head->n_revisions != srv_archive_count(archive))
         return topo_fail(error, TOPO_DATA_LOSS, "it has %zu revisions, and should have %zu",
                          srv_archive_count(archive), archive->head->n_revisions);

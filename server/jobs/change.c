@@ -6,6 +6,7 @@
 #include "base/id.h"
 #include "server/access/audit.h"
 #include "server/jobs/draft.h"
+#include "server/jobs/names.h"
 #include "server/jobs/storage.h"
 #include "server/jobs/transaction.h"
 #include "server/runtime/broadcast.h"
@@ -28,7 +29,7 @@ typedef struct {
     srv_draft draft;
     srv_change_result result;
     topo_buf disturbs;
-    bool failed, stored;
+    bool creates, failed, stored;
     topo_error error;
 
     /* One of these is in use at a time. */
@@ -126,6 +127,9 @@ static void on_committed(srv_commit *commit, const topo_error *error) {
     if (self->draft.snapshot)
         srv_registry_withdraw(self->jobs->registry, self->draft.snapshot);
     self->stored = !error;
+    self->jobs->creating_count -= self->creates;
+    if (self->stored && self->change.kind == SRV_CHANGE_DELETE)
+        srv_names_trim(self->jobs);
     if (!error)
         succeed(self, true);
     else if (error->code == TOPO_ABORTED)
@@ -150,6 +154,7 @@ static void commit(pending *self) {
     if (srv_transaction_seal(&transaction, &self->error)) {
         if (self->draft.snapshot)
             srv_registry_expect(jobs->registry, self->draft.snapshot);
+        jobs->creating_count += self->creates;
         srv_commit_start(&self->commit, jobs->storage, &transaction.txn, on_committed);
     } else {
         fail(self, &self->error);
@@ -171,7 +176,8 @@ static bool check_disturbance(pending *self, topo_error *error) {
 }
 
 static void commit_if_allowed(pending *self) {
-    if (!check_disturbance(self, &self->error))
+    if ((self->creates && !srv_names_check_room(self->jobs, self->change.job, &self->error)) ||
+        !check_disturbance(self, &self->error))
         fail(self, &self->error);
     else if (self->change.dry_run)
         succeed(self, true);
@@ -186,6 +192,10 @@ static uint64_t head_version(const pending *self) {
     return job ? job->head_version : 0;
 }
 
+static uint64_t next_number(const pending *self) {
+    return srv_names_last_revision(self->jobs->registry, self->change.job) + 1;
+}
+
 static void draft_in_pool(uv_work_t *work) {
     pending *self = TOPO_CONTAINER_OF(work, pending, work);
     self->failed = !srv_draft_make(&self->draft, &self->error);
@@ -196,7 +206,8 @@ static void on_drafted(uv_work_t *work, int status) {
     pending *self = TOPO_CONTAINER_OF(work, pending, work);
     if (self->failed) {
         fail(self, &self->error);
-    } else if (head_version(self) != self->head_version) {
+    } else if (head_version(self) != self->head_version ||
+               next_number(self) != self->draft.number) {
         try_again(self);
     } else if (self->draft.snapshot == self->draft.previous) {
         succeed(self, false);
@@ -279,7 +290,8 @@ static void attempt(pending *self) {
     bool deleting = change->kind == SRV_CHANGE_DELETE;
     srv_draft_fini(&self->draft);
     topo_buf_fini(&self->disturbs);
-    self->draft = (srv_draft){.change = change, .number = job ? job->head->last_revision + 1 : 1};
+    self->draft = (srv_draft){.change = change, .number = next_number(self)};
+    self->creates = !srv_registry_find(registry, change->job);
     self->head_version = head_version(self);
 
     const srv_revision *made = job && !deleting ? srv_job_made_by(job, change->request_id) : NULL;

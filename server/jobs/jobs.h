@@ -23,7 +23,7 @@ typedef struct {
 
 /* As the flags of the same names. */
 typedef struct {
-    uint64_t keep_revisions, max_pending_changes, max_restore_bytes;
+    uint64_t keep_revisions, keep_deleted_jobs, max_jobs, max_pending_changes, max_restore_bytes;
 } srv_job_limits;
 
 /* What one loop knows of the jobs. See view.h. */
@@ -45,6 +45,9 @@ typedef struct {
     srv_registry *registry;
     topo_map changing; /* job name -> the first of its queue of changes */
     size_t change_count;
+    size_t creating_count; /* new jobs that are being stored */
+    srv_commit forgetting;
+    bool is_forgetting;
 } srv_jobs;
 
 /* Call fini even if it fails: once the runtime has settled, and before that is gone. */

@@ -5,6 +5,7 @@ jobs_lib = static_library(
   'change.c',
   'draft.c',
   'jobs.c',
+  'names.c',
   'records.c',
   'registry.c',
   'registry_feed.c',

@@ -21,6 +21,11 @@ char *srv_revision_key(const char *job, uint64_t revision, char key[SRV_KEY_SIZE
     return key;
 }
 
+char *srv_job_prefix(const char *job, char key[SRV_KEY_SIZE]) {
+    snprintf(key, SRV_KEY_SIZE, JOB_PREFIX "%s/", job);
+    return key;
+}
+
 char *srv_revisions_prefix(const char *job, char key[SRV_KEY_SIZE]) {
     snprintf(key, SRV_KEY_SIZE, JOB_PREFIX "%s" REVISION_INFIX, job);
     return key;

@@ -14,9 +14,13 @@
 /* The key of a job's run record is this and its name. Deleting the job deletes it too. */
 #define SRV_RUN_PREFIX "run/"
 
+/* No job can have this name. Its head stands for every name that has none; see names.h. */
+#define SRV_OTHER_NAMES "*"
+
 /* Each returns `key`. `job` has at most SRV_JOB_NAME_MAX bytes. */
 char *srv_head_key(const char *job, char key[SRV_KEY_SIZE]);
 char *srv_revision_key(const char *job, uint64_t revision, char key[SRV_KEY_SIZE]);
+char *srv_job_prefix(const char *job, char key[SRV_KEY_SIZE]);
 char *srv_revisions_prefix(const char *job, char key[SRV_KEY_SIZE]);
 
 /* Whether `key` is one of those first two. `*revision` is 0 for a head. */

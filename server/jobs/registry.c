@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "server/jobs/records.h"
 #include "server/jobs/registry_entry.h"
 
 /* One revision being compiled in libuv's pool, and all who wait for it. */
@@ -57,8 +58,22 @@ const srv_job *srv_registry_find(const srv_registry *registry, const char *name)
     return job && job->revision_count ? job : NULL;
 }
 
+static bool stands_for_others(const srv_job *job) {
+    return strcmp(job->name, SRV_OTHER_NAMES) == 0;
+}
+
+bool srv_job_is_deleted(const srv_job *job) {
+    return job->head && !job->revision_count && !stands_for_others(job);
+}
+
+srv_job_counts srv_registry_count(const srv_registry *registry) {
+    return registry->counts;
+}
+
 static int by_name(const void *a, const void *b) {
-    return strcmp((*(const srv_job *const *)a)->name, (*(const srv_job *const *)b)->name);
+    const srv_job *first = *(const srv_job *const *)a, *second = *(const srv_job *const *)b;
+    int order = stands_for_others(first) - stands_for_others(second);
+    return order ? order : strcmp(first->name, second->name);
 }
 
 const srv_job **srv_registry_list(const srv_registry *registry, bool deleted_too, topo_arena *arena,

@@ -32,7 +32,18 @@ const srv_job *srv_registry_find(const srv_registry *registry, const char *name)
 /* The same, but a deleted job is found too. */
 const srv_job *srv_registry_find_name(const srv_registry *registry, const char *name);
 
-/* The jobs in name order, as an array in `arena`. NULL without memory. */
+/* Whether `job` is what is left of a deleted one. */
+bool srv_job_is_deleted(const srv_job *job);
+
+typedef struct {
+    size_t live, deleted;
+} srv_job_counts;
+
+srv_job_counts srv_registry_count(const srv_registry *registry);
+
+/* The jobs in name order, as an array in `arena`. With the deleted ones, SRV_OTHER_NAMES comes
+ * last, so that a backup restores it only after the jobs whose numbers it would shift. NULL without
+ * memory. */
 TOPO_MUST_USE const srv_job **srv_registry_list(const srv_registry *registry, bool deleted_too,
                                                 topo_arena *arena, size_t *count);
 

@@ -18,6 +18,7 @@ struct srv_registry {
     topo_map entries;       /* name -> srv_entry */
     topo_map expected;      /* name -> srv_snapshot */
     topo_list compilations; /* those under way */
+    srv_job_counts counts;
     uint64_t resyncs;
 };
 

@@ -74,7 +74,7 @@ static bool read_head(const srv_entry *entry, const store_change *change, topo_a
     return true;
 }
 
-/* `change` is NULL, or a delete, for a head that is gone. Only a store's operator does that. */
+/* `change` is NULL, or a delete, for a head that is gone. */
 static bool take_head(srv_registry *registry, srv_entry *entry, const store_change *change,
                       topo_error *error) {
     uint64_t version = change && change->value ? change->version : 0;
@@ -96,6 +96,8 @@ static bool take_head(srv_registry *registry, srv_entry *entry, const store_chan
         srv_revision_unref(entry->job.revisions[i]);
     topo_arena_fini(&entry->head_arena);
     entry->head_arena = arena;
+    registry->counts.live += (size_t)(job.revision_count > 0) - (entry->job.revision_count > 0);
+    registry->counts.deleted += (size_t)srv_job_is_deleted(&job) - srv_job_is_deleted(&entry->job);
     entry->job = job;
     srv_entry_changed(registry, entry, view);
     return true;
@@ -149,6 +151,32 @@ static bool take_run(srv_registry *registry, srv_entry *entry, const store_chang
     return head || resync ? take_head(registry, entry, head, error) : true;
 }
 
+static bool drop_if_empty(srv_registry *registry, srv_entry *entry) {
+    if (entry->job.head || entry->stored.count)
+        return false;
+    topo_map_removes(&registry->entries, entry->name);
+    srv_entry_free(entry);
+    return true;
+}
+
+/* A removal can move an entry to where the walk has been, so it is repeated until it removes none.
+ */
+static bool drop_unseen_entries(srv_registry *registry, topo_error *error) {
+    for (bool removed = true; removed;) {
+        removed = false;
+        for (topo_map_entry *at = topo_map_next(&registry->entries, NULL); at;
+             at = topo_map_next(&registry->entries, at)) {
+            srv_entry *entry = at->value;
+            size_t none = 0;
+            if (entry->seen_in != registry->resyncs &&
+                !take_run(registry, entry, NULL, &none, true, error))
+                return false;
+            removed |= drop_if_empty(registry, entry);
+        }
+    }
+    return true;
+}
+
 bool srv_registry_feed(srv_registry *registry, const store_batch *batch, topo_error *error) {
     registry->resyncs += batch->resync;
     for (size_t at = 0; at < batch->count;) {
@@ -162,17 +190,9 @@ bool srv_registry_feed(srv_registry *registry, const store_batch *batch, topo_er
             count = batch->count - at;
             if (!take_run(registry, entry, batch->changes + at, &count, batch->resync, error))
                 return false;
+            drop_if_empty(registry, entry);
         }
         at += count;
     }
-    if (batch->resync) {
-        TOPO_MAP_FOREACH (each, &registry->entries) {
-            srv_entry *entry = each->value;
-            size_t none = 0;
-            if (entry->seen_in != registry->resyncs &&
-                !take_run(registry, entry, NULL, &none, true, error))
-                return false;
-        }
-    }
-    return true;
+    return !batch->resync || drop_unseen_entries(registry, error);
 }

@@ -1,6 +1,7 @@
 #include "server/jobs/transaction.h"
 
 #include "rpc/encode.h"
+#include "server/jobs/names.h"
 #include "server/jobs/records.h"
 
 #define DELETE_IDS_KEPT 16
@@ -11,17 +12,26 @@ static void add(srv_transaction *self, store_op_kind kind, const char *key, cons
         (store_op){kind, topo_arena_strdup(&self->arena, key), value, size};
 }
 
+/* `job` is what the registry has of `name`, or NULL. */
+static void require_head(srv_transaction *self, const char *name, const srv_job *job) {
+    char key[SRV_KEY_SIZE];
+    self->compares[self->txn.compare_count++] = (store_compare){
+        topo_arena_strdup(&self->arena, srv_head_key(name, key)), job ? job->head_version : 0};
+}
+
 void srv_transaction_init(srv_transaction *self, const srv_registry *registry, const char *job) {
     const srv_job *known = srv_registry_find_name(registry, job);
-    char key[SRV_KEY_SIZE];
     self->arena = (topo_arena){0};
     self->job = job;
     self->head = known ? *known->head : (Topod__Store__V1__JobHead)TOPOD__STORE__V1__JOB_HEAD__INIT;
     self->head.format = SRV_RECORD_FORMAT;
     self->head.restore_id = 0;
-    self->compare = (store_compare){topo_arena_strdup(&self->arena, srv_head_key(job, key)),
-                                    known ? known->head_version : 0};
-    self->txn = (store_txn){.compares = &self->compare, .compare_count = 1, .ops = self->ops};
+    self->head.last_revision = srv_names_last_revision(registry, job);
+    self->txn = (store_txn){.compares = self->compares, .ops = self->ops};
+    require_head(self, job, known);
+    /* An absent head may have come and been forgotten meanwhile. */
+    if (!known && strcmp(job, SRV_OTHER_NAMES) != 0)
+        require_head(self, SRV_OTHER_NAMES, srv_registry_find_name(registry, SRV_OTHER_NAMES));
 }
 
 void srv_transaction_fini(srv_transaction *self) {
@@ -81,6 +91,13 @@ void srv_transaction_delete(srv_transaction *self, const srv_job *job, const cha
     head->n_revisions = 0;
     srv_transaction_drop_revisions(self);
     add(self, STORE_DELETE, run_key, NULL, 0);
+}
+
+void srv_transaction_forget(srv_transaction *self, const srv_job *job) {
+    char key[SRV_KEY_SIZE];
+    require_head(self, job->name, job);
+    add(self, STORE_DELETE_PREFIX, srv_job_prefix(job->name, key), NULL, 0);
+    self->head.last_revision = TOPO_MAX(self->head.last_revision, job->head->last_revision);
 }
 
 bool srv_transaction_seal(srv_transaction *self, topo_error *error) {

@@ -6,13 +6,13 @@
 typedef struct {
     store_txn txn;
     topo_arena arena; /* holds all of `txn` but the records that it was given */
-    store_compare compare;
+    store_compare compares[STORE_TXN_MAX];
     store_op ops[STORE_TXN_MAX];
     Topod__Store__V1__JobHead head;
     const char *job;
 } srv_transaction;
 
-/* Starts from the head that the registry has of `job`, which is a valid name. */
+/* Starts from the head that the registry has of `job`, which is a valid name or SRV_OTHER_NAMES. */
 void srv_transaction_init(srv_transaction *self, const srv_registry *registry, const char *job);
 void srv_transaction_fini(srv_transaction *self);
 
@@ -26,6 +26,9 @@ void srv_transaction_advance(srv_transaction *self, uint64_t number, uint64_t ke
 
 /* Leaves only the head. */
 void srv_transaction_delete(srv_transaction *self, const srv_job *job, const char *request_id);
+
+/* For a transaction on SRV_OTHER_NAMES: has that stand for the deleted `job` too. */
+void srv_transaction_forget(srv_transaction *self, const srv_job *job);
 
 /* Adds the head, after which `txn` is complete. */
 TOPO_MUST_USE bool srv_transaction_seal(srv_transaction *self, topo_error *error);

@@ -86,7 +86,8 @@ static bool check_entries(cli_archive_reader reader, topo_error *error) {
     while (ok && reader.at < reader.end) {
         topo_arena arena = {0};
         const Topod__V1__BackupEntry *entry = read_entry(&reader, &arena, error);
-        ok = entry && topo_job_name_check(entry->job, error);
+        /* "*" stands for the deleted jobs whose names the daemon has forgotten. */
+        ok = entry && (strcmp(entry->job, "*") == 0 || topo_job_name_check(entry->job, error));
         if (ok && *open_job && strcmp(open_job, entry->job) != 0)
             reader.at = reader.end;
         else if (ok)
