@@ -1,3 +1,5 @@
+subdir('progress')
+
 cli_launch_deps = [cli_engines_dep, cli_framework_dep, jansson_dep]
 cli_launch_lib = static_library(
   'cli_launch',
@@ -21,6 +23,7 @@ cli_launch_lib = static_library(
   'steps.c',
   'workers_end.c',
   'workers_start.c',
+  cli_progress_sources,
   dependencies: cli_launch_deps,
 )
 cli_launch_dep = declare_dependency(link_with: cli_launch_lib, dependencies: cli_launch_deps)

@@ -9,3 +9,6 @@ program = executable(
   dependencies: hang_test_deps,
 )
 test('hang-verdict', program, suite: 'unit', timeout: 120)
+
+program = executable('test_tracker', 'test_tracker.c', link_with: topology_specs, dependencies: [cli_launch_dep, cmocka_dep])
+test('hang-tracker', program, suite: 'unit', timeout: 120)

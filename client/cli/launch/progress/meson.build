@@ -1,0 +1,7 @@
+reporter_files = custom_target(
+  input: ['sitecustomize.py', 'topod_reporter.py'],
+  output: 'reporter_files.h',
+  command: [embed, '@INPUT@'],
+  capture: true,
+)
+cli_progress_sources = [files('monitor.c', 'stacks.c', 'tracker.c', 'worker.c'), reporter_files]
