@@ -68,7 +68,7 @@ static topo_candidate gap_of(const topo_job *job, const topo_vacancy *vacancy) {
 
 static bool list_hosts(assigner *a) {
     const topo_devices *devices = &a->job->devices;
-    if (!topo_placement_of_job(&a->now, a->job, a->arena))
+    if (!topo_placement_of_devices(&a->now, devices, a->arena))
         return false;
     a->hosts.count = devices->node_count;
     a->hosts.at = topo_arena_copy(a->arena, a->now.hosts, a->hosts.count * sizeof *a->hosts.at);
@@ -208,7 +208,7 @@ static void record_vacancies(const assigner *a, const topo_layout *layout,
         const char *new_host = rank == UINT32_MAX ? "" : next->hosts[next->host_of[rank]].name;
         if (!new_host)
             continue;
-        topo_draft_record(draft, old_host, new_host, true);
+        topo_draft_record(draft, old_host, new_host, vacancy->why);
         if (++count > MAX_NAMED_IN_COMMENT)
             continue;
         topo_buf_printf(comment, "%s%s %s", count > 1 ? "; " : "", old_host, vacancy->why);
@@ -433,7 +433,7 @@ topo_assignment *topo_assign_replace(const topo_job *job, uint32_t old_host,
     draft.record.data_parallel_size = topo_job_is_shrunk(job) ? dp_of(&job->layout) : 0;
     topo_draft_load(&draft, job->assignment);
     topo_draft_move(&draft, old_name, new_host);
-    topo_draft_record(&draft, old_name, new_host.name, false);
+    topo_draft_record(&draft, old_name, new_host.name, NULL);
     topo_assignment *assignment = topo_draft_finish(&draft, error);
     return assignment && keeps_together(job, assignment, error) ? assignment : NULL;
 }

@@ -175,7 +175,7 @@ void topo_draft_move(topo_draft *draft, const char *old_host, topo_candidate hos
 }
 
 void topo_draft_record(topo_draft *draft, const char *old_host, const char *new_host,
-                       bool automatic) {
+                       const char *why) {
     topo_assignment *record = &draft->record;
     if (record->n_replacements == draft->replacement_room) {
         size_t room = 2 * draft->replacement_room + 1;
@@ -193,8 +193,11 @@ void topo_draft_record(topo_draft *draft, const char *old_host, const char *new_
     topod__store__v1__assignment__replacement__init(replacement);
     replacement->old_host = (char *)old_host;
     replacement->new_host = (char *)new_host;
-    replacement->automatic = automatic;
-    replacement->serial = automatic ? ++draft->serial : 0;
+    if (why) {
+        replacement->automatic = true;
+        replacement->serial = ++draft->serial;
+        replacement->why = need(draft, topo_arena_strdup(draft->arena, why));
+    }
     record->replacements[record->n_replacements++] = replacement;
 }
 

@@ -64,9 +64,9 @@ void topo_draft_top_up(topo_draft *draft);
  * alone. */
 void topo_draft_move(topo_draft *draft, const char *old_host, topo_candidate host);
 
-/* Adds to the history. */
+/* Adds to the history. `why` is NULL for an operator's replacement. */
 void topo_draft_record(topo_draft *draft, const char *old_host, const char *new_host,
-                       bool automatic);
+                       const char *why);
 
 /* Ends the draft, and returns its record. */
 TOPO_MUST_USE topo_assignment *topo_draft_finish(topo_draft *draft, topo_error *error);

@@ -10,8 +10,8 @@ bool topo_placement_init(topo_placement *placement, const topo_candidate *hosts,
     return host_of;
 }
 
-bool topo_placement_of_job(topo_placement *placement, const topo_job *job, topo_arena *arena) {
-    const topo_devices *devices = &job->devices;
+bool topo_placement_of_devices(topo_placement *placement, const topo_devices *devices,
+                               topo_arena *arena) {
     topo_candidate *hosts = TOPO_ARENA_NEW(arena, topo_candidate, devices->node_count);
     uint32_t *host_of = TOPO_ARENA_NEW(arena, uint32_t, devices->rank_count);
     if (!hosts || !host_of)
@@ -158,7 +158,8 @@ bool topo_locality_check(const topo_job *job, topo_error *error) {
         return true;
     topo_arena arena = {0};
     topo_placement placement;
-    bool ok = topo_placement_of_job(&placement, job, &arena) || topo_fail_memory(error);
+    bool ok =
+        topo_placement_of_devices(&placement, &job->devices, &arena) || topo_fail_memory(error);
     for (size_t i = 0; ok && i < spec->n_keep_together; i++)
         ok = check_axis(&placement, spec->keep_together[i],
                         topo_layout_find(&job->layout, spec->keep_together[i]), error);

@@ -16,9 +16,9 @@ typedef struct {
 TOPO_MUST_USE bool topo_placement_init(topo_placement *placement, const topo_candidate *hosts,
                                        uint32_t rank_count, topo_arena *arena);
 
-/* Of a job whose hosts are known. Each host's `devices` are its ranks. */
-TOPO_MUST_USE bool topo_placement_of_job(topo_placement *placement, const topo_job *job,
-                                         topo_arena *arena);
+/* Of devices whose hosts are known. Each host's `devices` are its ranks. */
+TOPO_MUST_USE bool topo_placement_of_devices(topo_placement *placement, const topo_devices *devices,
+                                             topo_arena *arena);
 
 /* The first rank of a group, and one that is elsewhere. */
 typedef struct {

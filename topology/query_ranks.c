@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "topology/group.h"
+#include "topology/numbers.h"
 #include "topology/reply.h"
 
 bool topo_query_worker(const topo_query *query, const Topod__V1__Worker *worker, uint32_t *rank) {
@@ -198,6 +199,20 @@ static bool page_devices(topo_page *page, const topo_devices *devices) {
     return true;
 }
 
+static void add_located_hosts(const topo_job *job, Topod__V1__GetDevicesResponse *reply) {
+    bool moved = job->assignment && (job->assignment->devices || job->assignment->n_hosts);
+    Topod__V1__HostGroup **hosts = moved ? job->assignment->hosts : job->spec->hosts;
+    size_t count = moved ? job->assignment->n_hosts : job->spec->n_hosts, size = 0, levels = 0;
+    for (size_t i = 0; i < count; i++) {
+        size += topo_field_size(topod__v1__host_group__get_packed_size(hosts[i]));
+        levels += hosts[i]->n_location;
+    }
+    if (levels && size <= TOPO_MAX_REPLY / 2) {
+        reply->hosts = hosts;
+        reply->n_hosts = count;
+    }
+}
+
 bool topo_query_devices(const topo_query *query, const Topod__V1__GetDevicesRequest *request,
                         Topod__V1__GetDevicesResponse *reply) {
     const topo_devices *devices = &query->job->devices;
@@ -214,6 +229,8 @@ bool topo_query_devices(const topo_query *query, const Topod__V1__GetDevicesRequ
     reply->devices->num_devices = (int32_t)devices->count;
     reply->devices->n_device = page.count;
     reply->devices->device = (char **)page.items;
+    if (!page.start.item)
+        add_located_hosts(query->job, reply);
     reply->revision = query->revision;
     reply->next_page_token = page.next_token;
     return true;

@@ -69,7 +69,7 @@ static bool review_groups(topo_job *job) {
     topo_arena scratch = {0};
     topo_placement placement;
     topo_buf lines = {0};
-    bool good = topo_placement_of_job(&placement, job, &scratch);
+    bool good = topo_placement_of_devices(&placement, &job->devices, &scratch);
     if (good)
         topo_locality_warn(&placement, &job->layout, &lines);
     good &= !lines.failed;

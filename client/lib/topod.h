@@ -307,6 +307,10 @@ typedef struct {
     const topod_host_group *const *hosts;
     size_t host_group_count;
     const topod_model *model;
+    const char *const *keep_together; /* axes whose every group must lie in one location */
+    size_t keep_together_count;
+    bool independent_replicas;
+    uint32_t min_dp; /* 0: the run never shrinks */
 } topod_job_spec;
 
 /* One revision of a job. Its spec, or an edited copy of that, can be applied as it is. */
@@ -476,6 +480,8 @@ typedef struct {
     size_t struct_size;
     uint64_t revision;
     const topod_device_configuration *configuration; /* with hosts replaced */
+    const topod_host_group *const *hosts;            /* only where some have a location */
+    size_t host_group_count;
 } topod_devices;
 
 TOPOD_API const topod_devices *topod_get_devices(topod_client *client, const topod_query *query,

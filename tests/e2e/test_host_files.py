@@ -202,6 +202,71 @@ def test_a_bad_topology_file_is_refused_with_its_line(saved, more, words):
     refusal(*FOUR, "--topology-conf", path, words=[path, *words])
 
 
+BLOCKS_YAML = """\
+---
+- topology: other
+  tree:
+    switches:
+      - switch: all
+        nodes: gpu[1-4]
+- topology: racks
+  cluster_default: true
+  block:
+    block_sizes:
+      - 2
+    blocks:
+      - block: b1
+        nodes: gpu[1,3]
+      - block: padding
+      - block: blank
+        nodes: ""
+      - block: b2
+        nodes: gpu[2,4]
+- topology: later
+  cluster_default: true
+  flat: true
+"""
+TREE_YAML = """\
+[{topology: t, tree: {switches: [{switch: spine, children: "leaf[0-1]"},
+  {switch: leaf0, nodes: "gpu[1,3]"}, {switch: leaf1, nodes: "gpu2,gpu4"}]}}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        (BLOCKS_YAML, "b1"),
+        (("# ours\n" + BLOCKS_YAML).replace("\n", "\r\n").encode("utf-16"), "b1"),
+        ("BlockName=b1 Nodes=gpu[1,3]\nBlockName=pad\nBlockName=b2 Nodes=gpu[2,4]", "b1"),
+        ("RingName=r Nodes=gpu[1,3]\nRingName=b2 Nodes=gpu[2,4]", "r"),
+        ('SwitchName="leaf 1" Nodes="gpu1, gpu3"\nSwitchName=b2 Nodes="gpu2 gpu4"', "leaf 1"),
+    ],
+)
+def test_yaml_padding_rings_and_quotes_are_read_as_slurm_reads_them(saved, text, first):
+    expected = [("gpu[1,3]", 2, first), ("gpu[2,4]", 2, "b2")]
+    assert hosts(*FOUR, "--topology-conf", saved(text)) == expected
+
+
+def test_a_tree_in_yaml_is_the_same_tree(saved):
+    assert hosts(*FOUR, "--topology-conf", saved(TREE_YAML)) == LOCATED
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (BLOCKS_YAML.replace("nodes: gpu[2,4]", "node: gpu[2,4]"), ["line 19", "key node"]),
+        (BLOCKS_YAML.replace("gpu[1,3]", "[gpu1, gpu3]"), ["line 14", "one text"]),
+        (BLOCKS_YAML.replace("b2", "b1"), ["line 18", "line 13"]),
+        (BLOCKS_YAML.replace("true", "false", 1), ["later", "is flat"]),
+        (TREE_YAML.replace("0-1", "0-2"), ["leaf2"]),
+        ("topology: t\nflat: true\n", ["is a list"]),
+        ('SwitchName=s Nodes="gpu1, gpu2', ["line 1", "quotes"]),
+    ],
+)
+def test_bad_yaml_and_open_quotes_are_refused_with_the_line(saved, text, words):
+    refusal(*FOUR, "--topology-conf", saved(text), words=words)
+
+
 def test_the_topology_file_of_another_cluster_is_refused(saved):
     refusal(*FOUR, "--topology-conf", saved("SwitchName=s Nodes=cpu1"), words=["gpu[1-4]"])
 

@@ -13,6 +13,7 @@ cli_commands_lib = static_library(
   'hosts/status.c',
   'hosts/watch.c',
   'jobs/change.c',
+  'jobs/crossings.c',
   'jobs/describe.c',
   'jobs/diff.c',
   'jobs/inspect.c',

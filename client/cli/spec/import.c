@@ -38,8 +38,9 @@ static bool import_switches(cli_context *cli, const char *path, Topod__V1__JobSp
     topo_buf text = {0};
     if (!topo_read_text(path, MAX_HOST_FILE, &text, &cli->error))
         return false;
-    const cli_switch *leaves = cli_switches_parse(cli, cli_keep(cli, &text));
-    if (leaves && cli_locate_hosts(cli, leaves, devices_per_host(cli), spec, warnings))
+    cli_reader reader = {&cli->arena, &cli->error};
+    const cli_switch *leaves = cli_switches_parse(&reader, cli_keep(cli, &text));
+    if (leaves && cli_locate_hosts(&reader, leaves, devices_per_host(cli), spec, warnings))
         return true;
     topo_error_prefix(&cli->error, "%s", path);
     return false;

@@ -3,6 +3,7 @@ cli_spec_lib = static_library(
   'cli_spec',
   'import.c',
   'layout_flags.c',
+  'placement_flags.c',
   'search.c',
   'spec.c',
   'stage_flags.c',

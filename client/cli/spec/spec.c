@@ -5,6 +5,7 @@
 #include "client/cli/codec/decode.h"
 #include "client/cli/formats/hostfiles/hostfile.h"
 #include "client/cli/spec/layout_flags.h"
+#include "client/cli/spec/placement_flags.h"
 #include "client/cli/spec/stage_flags.h"
 
 const cli_option cli_spec_options[] = {
@@ -36,7 +37,12 @@ const cli_option cli_spec_options[] = {
     {"hosts", CLI_TEXT, "LIST", "The hosts in rank order, as a Slurm host list: 'gpu[01-08]'"},
     {"devices-per-host", CLI_COUNT, "N", "How many devices each host has"},
     {"hostfile", CLI_PATH, "FILE", "The hosts, from an MPI, DeepSpeed or PBS host file"},
-    {"topology-conf", CLI_PATH, "FILE", "Slurm's topology.conf, to place the hosts by switch"},
+    {"topology-conf", CLI_PATH, "FILE", "Slurm's topology.conf or .yaml, to order the hosts by"},
+    {"keep-together", CLI_TEXT, "AXES", "Each group of these axes must lie in one location: tp,ep"},
+    {"min-dp", CLI_NUMBER, "N",
+     "Without spares, go on with as few as N replicas (default 0, never)"},
+    {"independent-replicas", CLI_FLAG, NULL, "Each dp replica starts and restarts alone"},
+    {"no-independent-replicas", CLI_FLAG, NULL, "All ranks start together (the default)"},
     {"model", CLI_PATH, "PATH", "A Hugging Face model's folder, or its config.json"},
     {"onnx", CLI_PATH, "FILE", "An ONNX model, for its devices and sharding"},
     {"configuration", CLI_TEXT, "NAME", "Which device configuration of the ONNX model"},
@@ -118,12 +124,16 @@ static bool apply_flags(cli_context *cli, Topod__V1__JobSpec *spec, bool sparing
                         cli_warnings *warnings) {
     Topod__V1__JobSpec__LayoutCase before = cli_layout_of(spec);
     if (!cli_apply_layout_flags(cli, spec, sparing, warnings) ||
-        !cli_apply_stage_flags(cli, spec) || !apply_host_flags(cli, spec, warnings))
+        !cli_apply_stage_flags(cli, spec) || !apply_host_flags(cli, spec, warnings) ||
+        !cli_apply_placement_flags(cli, spec))
         return false;
     bool keeps_model = spec->model && !cli_given(cli, "model") && !cli_given(cli, "onnx");
     if (keeps_model && cli_layout_of(spec) != before && !cli_model_suits_layout(cli, spec))
         return false;
-    return cli_import(cli, spec, warnings) && cli_finish_stages(cli, spec);
+    if (!cli_import(cli, spec, warnings) || !cli_finish_stages(cli, spec))
+        return false;
+    cli_review_shares(cli, spec, warnings);
+    return true;
 }
 
 Topod__V1__JobSpec *cli_spec_build(cli_context *cli, cli_warnings *warnings) {

@@ -122,7 +122,8 @@ const api_type api_job_spec = {
     TYPE(&topod__v1__job_spec__descriptor, VALUE(name), STRUCT(parallelism, parallelism),
          STRUCT(vllm, vllm_layout), STRUCT(megatron, megatron_layout), STRUCT(mesh, mesh_layout),
          STRUCT(devices, device_configuration), STRUCTS(hosts, host_group_count, host_group),
-         STRUCT(model, model))};
+         STRUCT(model, model), ARRAY(keep_together, keep_together_count),
+         VALUE(independent_replicas), VALUE(min_dp))};
 #undef T
 
 #define T topod_job
@@ -200,7 +201,8 @@ const api_type api_tensor = {
 
 #define T topod_devices
 const api_type api_devices = {TYPE(&topod__v1__get_devices_response__descriptor, VALUE(revision),
-                                   STRUCT_AT(configuration, device_configuration, "devices"))};
+                                   STRUCT_AT(configuration, device_configuration, "devices"),
+                                   STRUCTS(hosts, host_group_count, host_group))};
 #undef T
 
 #define T topod_rank_movement

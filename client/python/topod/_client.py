@@ -13,6 +13,7 @@ from ._types import (
     Devices,
     Group,
     Groups,
+    HostGroup,
     Iota,
     Job,
     JobState,
@@ -211,7 +212,8 @@ class Client:
         self, *, job: str | None = None, revision: int | None = None, newest: bool = False
     ) -> Devices:
         reply = self._query("GetDevices", job, revision, newest)
-        return unpack(Devices, reply.devices, revision=reply.revision)
+        hosts = tuple(unpack(HostGroup, group) for group in reply.hosts)
+        return unpack(Devices, reply.devices, revision=reply.revision, hosts=hosts)
 
     def reshard(
         self,
@@ -232,7 +234,16 @@ class Client:
         spec, layout = found.spec, found.spec.WhichOneof("layout") or "vllm"
         self._transport.saw(spec.name, found.revision)
         grid = _GRIDS.get(layout) or tuple(axis.name for axis in spec.mesh.axes)
-        return unpack(Job, found, name=spec.name, layout=layout, grid=grid)
+        return unpack(
+            Job,
+            found,
+            name=spec.name,
+            layout=layout,
+            grid=grid,
+            min_dp=spec.min_dp,
+            keep_together=tuple(spec.keep_together),
+            independent_replicas=spec.independent_replicas,
+        )
 
     def jobs(self) -> list[str]:
         """The names of the jobs that the caller may see."""

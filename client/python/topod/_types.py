@@ -40,6 +40,9 @@ class Job:
     update_unix_ms: int
     updated_by: str
     comment: str
+    min_dp: int  # 0: the run never shrinks
+    keep_together: tuple[str, ...]
+    independent_replicas: bool
 
 
 @dataclass(frozen=True)
@@ -177,11 +180,19 @@ class Tensor:
 
 
 @dataclass(frozen=True)
+class HostGroup:
+    names: str  # a Slurm host list
+    devices_per_host: int
+    location: tuple[str, ...]  # outermost first
+
+
+@dataclass(frozen=True)
 class Devices:
     revision: int
     name: str
     num_devices: int
     device: tuple[str, ...]  # by rank, then the spares; empty if they have no names
+    hosts: tuple[HostGroup, ...]  # only where some have a location
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         !cli_hostfile_parse("gpu1:1\ngpu2.ib:2\ngpu3:1", 0, &spec, &cli.arena, &cli.error))
         abort();
     const char *text = fuzz_text(&cli, data, size);
-    const cli_switch *leaves = text ? cli_switches_parse(&cli, text) : NULL;
-    bool ok = leaves && (!is_small(leaves) || cli_locate_hosts(&cli, leaves, 1, &spec, &warnings));
+    cli_reader reader = {&cli.arena, &cli.error};
+    const cli_switch *leaves = text ? cli_switches_parse(&reader, text) : NULL;
+    bool ok =
+        leaves && (!is_small(leaves) || cli_locate_hosts(&reader, leaves, 1, &spec, &warnings));
     if (ok)
         fuzz_compiles(&spec);
     return fuzz_finish(&cli, ok);

@@ -59,6 +59,18 @@ static void describe_hosts(cli_context *cli, cli_table *facts, const Topod__V1__
         cli_fact(facts, "hosts", "not listed; those that join get the ranks");
 }
 
+static void describe_rules(cli_context *cli, cli_table *facts, const Topod__V1__JobSpec *spec) {
+    topo_buf axes = {0};
+    for (size_t i = 0; i < spec->n_keep_together; i++)
+        topo_buf_printf(&axes, "%s%s", i ? ", " : "", spec->keep_together[i]);
+    if (spec->n_keep_together)
+        cli_fact(facts, "together", "each group of %s in one location", cli_keep(cli, &axes));
+    if (spec->min_dp)
+        cli_fact(facts, "replicas", "may shrink to %u while hosts are missing", spec->min_dp);
+    if (spec->independent_replicas)
+        cli_fact(facts, "replicas", "independent: each starts and restarts alone");
+}
+
 void cli_describe_job(cli_context *cli, cli_table *facts, const Topod__V1__Job *job) {
     const Topod__V1__JobSpec *spec = job->spec;
     cli_fact(facts, "ranks", "%s", cli_show_number(cli, job->rank_count));
@@ -68,6 +80,7 @@ void cli_describe_job(cli_context *cli, cli_table *facts, const Topod__V1__Job *
              ordered ? spec->megatron->order : "");
     cli_fact(facts, "axes", "%s", cli_show_axes(cli, job));
     describe_hosts(cli, facts, spec);
+    describe_rules(cli, facts, spec);
 
     const Topod__V1__Model *model = spec->model;
     if (model)

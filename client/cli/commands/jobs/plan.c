@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/cli/commands/jobs/commands.h"
+#include "client/cli/commands/jobs/crossings.h"
 #include "client/cli/commands/jobs/describe.h"
 #include "client/cli/framework/output.h"
 #include "client/cli/spec/search.h"
@@ -108,6 +109,7 @@ static void write_plan(const plan *view, topo_writer *writer, const Topod__V1__J
     topo_write_number(writer, "total_parameters", total.parameters);
     topo_write_number(writer, "total_bytes", total.bytes);
     topo_write_number(writer, "max_rank_bytes", topo_weights_max_rank_bytes(view->job));
+    cli_write_crossings(view->cli, writer, &view->job->layout, &view->job->devices);
     write_stages(view, writer);
     write_ranks(view, writer);
     cli_writer_finish(writer);
@@ -179,6 +181,7 @@ static void print_plan(const plan *view, const Topod__V1__Job *described, bool n
     if (named)
         cli_fact(&facts, "job", "%s", described->spec->name);
     cli_describe_job(cli, &facts, described);
+    cli_describe_crossings(cli, &facts, described, &view->job->layout, &view->job->devices);
     if (view->job->model.tensor_count) {
         topo_weights total = topo_weights_total(view->job);
         cli_fact(&facts, "weights", "%s in %s, %s; at most %s on a rank",

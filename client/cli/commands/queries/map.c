@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/cli/commands/jobs/crossings.h"
 #include "client/cli/commands/jobs/describe.h"
 #include "client/cli/commands/queries/commands.h"
 #include "client/cli/commands/queries/picture.h"
@@ -9,6 +10,7 @@
 #include "client/cli/framework/remote.h"
 #include "client/cli/spec/layout_flags.h"
 #include "topology/hostlist.h"
+#include "topology/replicas.h"
 
 static const cli_option map_options[] = {
     {"axis", CLI_TEXT, "NAME", "Mark the groups of this axis by colour and gaps (default tp)"},
@@ -17,34 +19,16 @@ static const cli_option map_options[] = {
     {0},
 };
 
-/* The spec's own hosts are cheaper than a name for each device, and have locations. They serve
- * unless hosts have joined or been replaced. */
-static bool spec_names_devices(const topo_devices *listed,
-                               const Topod__V1__DeviceConfigurationProto *actual) {
-    if (!listed->named || listed->count != actual->n_device)
-        return false;
-    for (uint32_t i = 0; i < listed->count; i++) {
-        char name[TOPO_MAX_NAME + 1];
-        topo_devices_name(listed, i, name);
-        if (strcmp(name, actual->device[i]) != 0)
-            return false;
-    }
-    return true;
-}
-
 static bool load(cli_context *cli, const Topod__V1__Job *job, topo_layout *layout,
                  topo_devices *devices) {
     const Topod__V1__GetDevicesResponse *reply = cli_get_devices(cli, cli->args[0], job->revision);
     if (!reply)
         return false;
-    const Topod__V1__JobSpec *spec = job->spec;
     topo_report report = {.room = TOPO_REPORT_ERROR_ROOM};
-    topo_layout_init(layout, spec, &report);
-    topo_devices_init(devices, spec->devices, spec->hosts, spec->n_hosts, layout->rank_count,
+    topo_replicas_layout(layout, job->spec,
+                         job->parallelism ? job->parallelism->data_parallel_size : 0, &report);
+    topo_devices_init(devices, reply->devices, reply->hosts, reply->n_hosts, layout->rank_count,
                       &cli->arena, &report);
-    if (topo_report_clean(&report) && !spec_names_devices(devices, reply->devices))
-        topo_devices_init(devices, reply->devices, NULL, 0, layout->rank_count, &cli->arena,
-                          &report);
     bool ok = topo_report_clean(&report);
     if (!ok) {
         topo_report_close(&report, "this topoctl may be older than the daemon");
@@ -86,8 +70,9 @@ static uint32_t *choose_rows(const cli_picture *picture, uint32_t *count) {
     return rows;
 }
 
-static void write_map(topo_writer *writer, const Topod__V1__Job *job, const topo_devices *devices,
+static void write_map(topo_writer *writer, const Topod__V1__Job *job, const cli_picture *picture,
                       const uint32_t *rows, uint32_t count) {
+    const topo_devices *devices = picture->devices;
     topo_write_text(writer, "job", job->spec->name);
     topo_write_number(writer, "revision", job->revision);
     topo_write_number(writer, "rank_count", job->rank_count);
@@ -95,6 +80,7 @@ static void write_map(topo_writer *writer, const Topod__V1__Job *job, const topo
     for (size_t i = 0; i < job->n_axes; i++)
         rpc_write_message(writer, NULL, &job->axes[i]->base);
     topo_write_end(writer);
+    cli_write_crossings(picture->cli, writer, picture->layout, devices);
     topo_write_array(writer, "hosts");
     for (uint32_t i = 0; devices->host_count && i < count; i++) {
         topo_host host;
@@ -111,7 +97,8 @@ static void write_map(topo_writer *writer, const Topod__V1__Job *job, const topo
     cli_writer_finish(writer);
 }
 
-static void print_title(cli_context *cli, const Topod__V1__Job *job, const topo_devices *devices) {
+static void print_title(cli_context *cli, const Topod__V1__Job *job, const topo_layout *layout,
+                        const topo_devices *devices) {
     cli_put(stdout, CLI_BOLD, "%s", job->spec->name);
     cli_put(stdout, CLI_PLAIN, ", revision %" PRIu64 ": %s", job->revision,
             cli_show_count(cli, job->rank_count, "rank"));
@@ -120,8 +107,9 @@ static void print_title(cli_context *cli, const Topod__V1__Job *job, const topo_
     if (devices->count > job->rank_count)
         cli_put(stdout, CLI_PLAIN, " and %s",
                 cli_show_count(cli, devices->count - job->rank_count, "spare device"));
-    cli_line(stdout, CLI_PLAIN, "; %s layout%s%s", cli_layout_name(job->spec),
-             job->rank_count > 1 ? ", " : "", job->rank_count > 1 ? cli_show_axes(cli, job) : "");
+    cli_put(stdout, CLI_PLAIN, "; %s layout%s%s", cli_layout_name(job->spec),
+            job->rank_count > 1 ? ", " : "", job->rank_count > 1 ? cli_show_axes(cli, job) : "");
+    cli_print_crossings(cli, job, layout, devices);
 }
 
 static bool run_map(cli_context *cli) {
@@ -138,10 +126,10 @@ static bool run_map(cli_context *cli) {
 
     topo_writer writer;
     if (cli_emit_start(cli, &writer)) {
-        write_map(&writer, job, &devices, rows, count);
+        write_map(&writer, job, &picture, rows, count);
         return true;
     }
-    print_title(cli, job, &devices);
+    print_title(cli, job, &layout, &devices);
     cli_picture_draw(&picture, rows, count, cli_given(cli, "all"));
     return true;
 }

@@ -60,7 +60,12 @@ bool cli_lines_next(cli_lines *lines) {
 }
 
 char *cli_lines_word(cli_lines *lines) {
-    return strtok_r(lines->rest, " ", &lines->rest);
+    char *word = lines->rest + strspn(lines->rest, " "), *end = word;
+    for (bool quoted = false; *end && (quoted || *end != ' '); end++)
+        quoted ^= *end == '"';
+    lines->rest = *end ? end + 1 : end;
+    *end = '\0';
+    return *word ? word : NULL;
 }
 
 char *cli_word_value(char *word) {

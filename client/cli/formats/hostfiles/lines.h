@@ -1,7 +1,7 @@
 /* The lines of a host file or topology.conf, as words.
  *
  * "#" starts a comment, a backslash at the end of a line continues it, and spaces around "=" do
- * not count.
+ * not count. A word may have spaces between double quotes.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/cli/formats/hostfiles/hosts.h"
+#include "topology/arrange.h"
 #include "topology/hostname.h"
 
 typedef struct node {
@@ -14,7 +15,7 @@ typedef struct node {
 } node;
 
 typedef struct {
-    cli_context *cli;
+    const cli_reader *reader;
     topo_map by_name, by_short_name;
     node *first;
 } directory;
@@ -27,7 +28,7 @@ static void add_short_name(directory *d, node *n, size_t size) {
     if (other)
         other->short_name_shared = true;
     else
-        cli_host_map_put(&d->cli->arena, &d->by_short_name, n->name, length, n);
+        cli_host_map_put(d->reader->arena, &d->by_short_name, n->name, length, n);
 }
 
 static void add_nodes(directory *d, const cli_switch *leaves) {
@@ -39,10 +40,10 @@ static void add_nodes(directory *d, const cli_switch *leaves) {
             size_t size = topo_hostlist_name(&leaf->nodes, i, name);
             if (cli_host_map_get(&d->by_name, name, size))
                 continue;
-            node *n = *tail = CLI_NEW(d->cli, node, 1);
-            *n = (node){NULL, cli_sprintf(d->cli, "%s", name), leaf, number};
+            node *n = *tail = CLI_ARENA_NEW(d->reader->arena, node, 1);
+            *n = (node){NULL, cli_arena_printf(d->reader->arena, "%s", name), leaf, number};
             tail = &n->next;
-            cli_host_map_put(&d->cli->arena, &d->by_name, name, size, n);
+            cli_host_map_put(d->reader->arena, &d->by_name, name, size, n);
             add_short_name(d, n, size);
         }
     }
@@ -65,18 +66,60 @@ static cli_listed_host host_at(const char *name, uint32_t devices, const node *n
                              n ? n->leaf->location_count : 0};
 }
 
+/* False if the spec has no valid layout, which the check of the whole spec will report. */
+static bool find_layout(const Topod__V1__JobSpec *spec, topo_layout *layout) {
+    topo_report report = {0};
+    topo_layout_init(layout, spec, &report);
+    bool valid = topo_report_clean(&report);
+    topo_report_fini(&report);
+    for (size_t i = 0; valid && i < spec->n_keep_together; i++)
+        valid = topo_layout_find(layout, spec->keep_together[i]);
+    return valid;
+}
+
+/* Lists the hosts that get ranks first, and then the others in their order. */
+static bool set_hosts(const cli_reader *reader, Topod__V1__JobSpec *spec, cli_listed_host *hosts,
+                      size_t count) {
+    topo_candidates pool = {CLI_ARENA_NEW(reader->arena, topo_candidate, count), count};
+    topo_candidates chosen = {0};
+    for (size_t i = 0; i < count; i++)
+        pool.at[i] = (topo_candidate){hosts[i].name, hosts[i].devices, hosts[i].location,
+                                      hosts[i].location_count, (uint32_t)i + 1};
+    topo_layout layout;
+    if (find_layout(spec, &layout)) {
+        topo_goals goals = topo_goals_of(spec, &layout);
+        topo_buf lack = {0};
+        if (topo_arrange_shortfall(&goals, pool, &lack))
+            return cli_refuse(reader, "keep_together cannot be met: %s",
+                              cli_arena_keep(reader->arena, &lack));
+        if (!topo_arrange(&goals, pool, layout.rank_count, reader->arena, &chosen))
+            cli_need(NULL);
+    }
+    cli_listed_host *ordered = CLI_ARENA_NEW(reader->arena, cli_listed_host, count), *out = ordered;
+    for (const topo_candidate *host = chosen.at; out < ordered + chosen.count; host++) {
+        *out = hosts[host->ordinal - 1];
+        (out++)->devices = host->devices;
+        hosts[host->ordinal - 1].name = NULL;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (hosts[i].name)
+            *out++ = hosts[i];
+    cli_set_hosts(reader->arena, spec, ordered, count);
+    return true;
+}
+
 static bool take_every_node(const directory *d, uint32_t devices, Topod__V1__JobSpec *spec) {
     if (spec->devices && spec->devices->n_device)
-        return cli_fail(d->cli, "the spec lists its devices one by one, and only hosts have a "
-                                "location; give --hosts or --hostfile");
+        return cli_refuse(d->reader, "the spec lists its devices one by one, and only hosts have a "
+                                     "location; give --hosts or --hostfile");
     if (!devices)
-        return cli_fail(d->cli, "name the job's hosts with --hosts or --hostfile, or give "
-                                "--devices-per-host N to take all of this file's");
-    cli_listed_host *hosts = CLI_NEW(d->cli, cli_listed_host, d->by_name.count), *out = hosts;
+        return cli_refuse(d->reader, "name the job's hosts with --hosts or --hostfile, or give "
+                                     "--devices-per-host N to take all of this file's");
+    cli_listed_host *hosts = CLI_ARENA_NEW(d->reader->arena, cli_listed_host, d->by_name.count),
+                    *out = hosts;
     for (const node *n = d->first; n; n = n->next)
         *out++ = host_at(n->name, devices, n);
-    cli_set_hosts(&d->cli->arena, spec, hosts, d->by_name.count);
-    return true;
+    return set_hosts(d->reader, spec, hosts, d->by_name.count);
 }
 
 typedef struct {
@@ -94,27 +137,27 @@ static int by_leaf(const void *left, const void *right) {
 
 static sorted_host *expand_hosts(const directory *d, const Topod__V1__JobSpec *spec,
                                  size_t *count) {
-    cli_context *cli = d->cli;
-    topo_hostlist *lists = CLI_NEW(cli, topo_hostlist, spec->n_hosts);
+    topo_hostlist *lists = CLI_ARENA_NEW(d->reader->arena, topo_hostlist, spec->n_hosts);
     size_t total = 0;
     for (size_t g = 0; g < spec->n_hosts; g++) {
-        if (!topo_hostlist_parse(&lists[g], spec->hosts[g]->names, &cli->arena, &cli->error))
+        if (!topo_hostlist_parse(&lists[g], spec->hosts[g]->names, d->reader->arena,
+                                 d->reader->error))
             return NULL;
         if ((total += lists[g].count) > TOPO_MAX_RANKS) {
-            (void)cli_fail(cli, "a job has at most %u devices", TOPO_MAX_RANKS);
+            (void)cli_refuse(d->reader, "a job has at most %u devices", TOPO_MAX_RANKS);
             return NULL;
         }
     }
-    sorted_host *hosts = CLI_NEW(cli, sorted_host, total);
+    sorted_host *hosts = CLI_ARENA_NEW(d->reader->arena, sorted_host, total);
     *count = 0;
     for (size_t g = 0; g < spec->n_hosts; g++) {
         for (uint32_t i = 0; i < lists[g].count; i++, ++*count) {
             char name[TOPO_MAX_HOST_NAME + 1];
             topo_hostlist_name(&lists[g], i, name);
             const node *n = find_node(d, name);
-            hosts[*count] = (sorted_host){
-                host_at(cli_sprintf(cli, "%s", name), spec->hosts[g]->devices_per_host, n),
-                n ? n->leaf_number : SIZE_MAX, *count};
+            hosts[*count] = (sorted_host){host_at(cli_arena_printf(d->reader->arena, "%s", name),
+                                                  spec->hosts[g]->devices_per_host, n),
+                                          n ? n->leaf_number : SIZE_MAX, *count};
         }
     }
     return hosts;
@@ -126,8 +169,8 @@ static bool sort_hosts(const directory *d, Topod__V1__JobSpec *spec, cli_warning
     if (!sorted)
         return false;
     qsort(sorted, count, sizeof *sorted, by_leaf);
-    cli_listed_host *hosts = CLI_NEW(d->cli, cli_listed_host, count);
-    const char **names = CLI_NEW(d->cli, const char *, count);
+    cli_listed_host *hosts = CLI_ARENA_NEW(d->reader->arena, cli_listed_host, count);
+    const char **names = CLI_ARENA_NEW(d->reader->arena, const char *, count);
     for (size_t i = 0; i < count; i++) {
         hosts[i] = sorted[i].host;
         if (!hosts[i].location)
@@ -135,20 +178,19 @@ static bool sort_hosts(const directory *d, Topod__V1__JobSpec *spec, cli_warning
     }
     topo_buf list = {0};
     topo_hostlist_compress(&list, names, unknown);
-    const char *missing = cli_keep(d->cli, &list);
+    const char *missing = cli_arena_keep(d->reader->arena, &list);
     if (unknown == count)
-        return cli_fail(d->cli, "no switch has any of the job's hosts, %.500s", missing);
+        return cli_refuse(d->reader, "no switch has any of the job's hosts, %.500s", missing);
     if (unknown)
-        cli_warnings_add(d->cli, warnings,
-                         "no switch of the topology file has %.500s: placed last, with no location",
-                         missing);
-    cli_set_hosts(&d->cli->arena, spec, hosts, count);
-    return true;
+        cli_arena_warn(d->reader->arena, warnings,
+                       "no switch of the topology file has %.500s: placed last, with no location",
+                       missing);
+    return set_hosts(d->reader, spec, hosts, count);
 }
 
-bool cli_locate_hosts(cli_context *cli, const cli_switch *leaves, uint32_t devices_per_host,
+bool cli_locate_hosts(const cli_reader *reader, const cli_switch *leaves, uint32_t devices_per_host,
                       Topod__V1__JobSpec *spec, cli_warnings *warnings) {
-    directory d = {cli};
+    directory d = {reader};
     add_nodes(&d, leaves);
     bool ok = spec->n_hosts ? sort_hosts(&d, spec, warnings)
                             : take_every_node(&d, devices_per_host, spec);
