@@ -24,7 +24,11 @@ def total(group):
 dist.init_process_group("gloo")
 client = topod.connect()
 me = client.rank()
+dist.new_group([0, 3])  # so that the ranks are in unequally many groups
 groups = topod.torch.process_groups(client)
+os.environ["TORCH_DIST_INIT_BARRIER"] = "1"  # which needs every rank for every group
+groups["dp"] = topod.torch.process_groups(client, "dp")["dp"]
+del os.environ["TORCH_DIST_INIT_BARRIER"]
 mesh = topod.torch.device_mesh(client, "cpu")
 turned = topod.torch.device_mesh(client, "cpu", "tp,dp")
 part = topod.torch.device_mesh(client, "cpu", "dp")

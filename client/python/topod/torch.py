@@ -5,6 +5,7 @@ These are collective: every rank calls them in the same order, after init_proces
 
 # mypy: disable-error-code="import"
 
+import os
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from ._client import Axes, Client
 from ._errors import Error
 from ._grid import fetch_grid
+from ._types import Group
 
 __all__ = ["device_mesh", "process_groups"]
 
@@ -31,28 +33,55 @@ def _check_world(client: Client, rank_count: int) -> None:
         )
 
 
-def _ascending_groups(client: Client, axes: str, revision: int) -> list[list[int]]:
+def _own_group(client: Client, axes: str, revision: int) -> Group:
     """torch sorts a group's ranks. A rank in another place would be given the wrong shard."""
-    groups = [list(ranks) for ranks in client.groups(axes, revision=revision).ranks]
-    if groups[0] != sorted(groups[0]):
+    group = client.groups(axes, rank=dist.get_rank(), revision=revision).group
+    assert group
+    if list(group.ranks) != sorted(group.ranks):
         raise Error(
             "INVALID_ARGUMENT",
-            f"the ranks along {axes} do not ascend ({', '.join(map(str, groups[0][:8]))}), but "
+            f"the ranks along {axes} do not ascend ({', '.join(map(str, group.ranks[:8]))}), but "
             "torch sorts a group; name the axes slowest first",
         )
-    return groups
+    return group
+
+
+def _needs_every_rank(backend: str | None) -> bool:
+    """Whether ranks have a part in making the groups that they are not in."""
+    return bool(
+        dist.group.WORLD.bound_device_id  # the world's communicator is split
+        or dist.Backend.MPI in (dist.get_backend(), backend)
+        or int(os.environ.get("TORCH_DIST_INIT_BARRIER", "0"))
+    )
+
+
+def _new_own_group(group: Group, options: dict[str, Any]) -> dist.ProcessGroup:
+    """For another rank's group, new_group() only counts it, and the count names the next group.
+
+    Its use_local_synchronization would hang in a program whose ranks are in unequally many groups.
+    """
+    world = dist.distributed_c10d._world
+    first = world.group_count
+    world.group_count = first + group.id
+    try:
+        return dist.new_group(list(group.ranks), **options)
+    finally:
+        world.group_count = first + dist.get_world_size() // group.size
 
 
 def process_groups(client: Client, *axes: str, **options: Any) -> dict[str, dist.ProcessGroup]:
     """This rank's group along each of `axes`, such as "tp" or "dp,tp"; by default along each of
     the job's. Its rank in a group is the daemon's index. `options` go to new_group()."""
-    job = client.job()
-    _check_world(client, job.rank_count)
-    names = axes or [axis.name for axis in job.axes]
-    wanted = {name: _ascending_groups(client, name, job.revision) for name in names}
+    first = client.rank(0)
+    _check_world(client, first.rank_count)
+    names = axes or [group.name for group in first.groups]
+    own = {name: _own_group(client, name, first.revision) for name in names}
+    if not _needs_every_rank(options.get("backend")):
+        return {name: _new_own_group(group, options) for name, group in own.items()}
+    every = {name: client.groups(name, revision=first.revision).ranks for name in own}
     return {
-        name: dist.new_subgroups_by_enumeration(groups, **options)[0]
-        for name, groups in wanted.items()
+        name: dist.new_subgroups_by_enumeration([list(each) for each in groups], **options)[0]
+        for name, groups in every.items()
     }
 
 
@@ -62,7 +91,7 @@ def device_mesh(client: Client, device_type: str, axes: Axes | None = None) -> D
     grid = fetch_grid(client, axes)
     _check_world(client, grid.rank_count)
     for name in grid.names:
-        _ascending_groups(client, name, grid.revision)
+        _own_group(client, name, grid.revision)
     ranks = torch.tensor(grid.groups, dtype=torch.int, device="cpu").reshape(-1, *grid.shape)
     if len(grid.groups) == 1:
         return DeviceMesh(device_type, ranks[0], mesh_dim_names=grid.names)
