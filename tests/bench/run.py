@@ -18,6 +18,7 @@ import processes  # noqa: E402
 import queries  # noqa: E402
 import questions  # noqa: E402
 import shards  # noqa: E402
+import workers  # noqa: E402
 
 from harness.paths import CI_CACHE  # noqa: E402
 
@@ -26,6 +27,7 @@ ROWS = {
     for row in (
         *(queries.busy, queries.single, queries.connections, queries.scale, shards.shards),
         *(crowds.watch, crowds.join, crowds.applies, crowds.storm, crowds.launch),
+        *(workers.groups, workers.weights),
     )
 }
 DESCRIPTORS = 17_500

@@ -1,6 +1,7 @@
 """topod.checkpoint, and the tensor-parallel Llama that loads through it."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from harness.checkpoints import (
     Layout,
     Tensor,
     fp8,
+    load_file,
     random_tensor,
     random_weights,
     save_file,
@@ -80,6 +82,34 @@ def test_numpy_gets_arrays_of_any_shape(daemon, client, tmp_path):
     cube = np.pad(weights["cube"].values.view("i8")[:, 3:, 4:], ((0, 0), (0, 1), (0, 0)))
     assert np.array_equal(found["cube"], cube) and found["one"] == weights["one"].values
     assert (found["short"].shape, found["short"].dtype) == ((0,), np.float32)
+
+
+@pytest.mark.parametrize(
+    "shape, dim",
+    [([3, 5000, 6], 2), ([700, 20_000], 1), ([3, 300_000], 1), ([2, 20 << 20], 1), ([20 << 20], 0)],
+    ids=["more rows than a read", "more bytes than a read", "far apart", "long rows", "one run"],
+)
+def test_large_cuts_come_out_whole_from_python_and_from_extract(
+    daemon, client, tmp_path, shape, dim
+):
+    whole = random_tensor(shape, "U8")
+    save_file(tmp_path / "model.safetensors", {"w": whole})
+    tensor = {"name": "w", "shape": shape, "splits": [{"dim": dim, "axes": ["tp"]}]}
+    client.apply(job_spec(tp=2, model={"tensors": [tensor]}))
+    expected = np.split(whole.values, 2, dim)[1]
+    assert np.array_equal(load_shards(tmp_path, shards_of(daemon, 1), "numpy")["w"], expected)
+    daemon.ctl("extract", "job", "--rank", 1, "--model", tmp_path, "--out", tmp_path / "out")
+    assert np.array_equal(load_file(tmp_path / "out")["w"].values, expected)
+
+
+def test_a_file_that_shrinks_after_its_header_was_read_is_refused(daemon, client, tmp_path):
+    path = tmp_path / "model.safetensors"
+    save_file(path, {"w": random_tensor([64, 1 << 19], "U8")})
+    client.apply(job_spec(model={"tensors": [{"name": "w", "shape": [64, 1 << 19]}]}))
+    checkpoint, (shard,) = Checkpoint(path), shards_of(daemon, 0)
+    os.truncate(path, path.stat().st_size - 1)
+    with pytest.raises(topod.Error, match="cut short while it was read"):
+        checkpoint.read(shard)
 
 
 @pytest.mark.parametrize(

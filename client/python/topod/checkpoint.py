@@ -1,4 +1,4 @@
-"""Loads a rank's shards straight from a safetensors checkpoint, reading only their bytes.
+"""Loads a rank's shards straight from a safetensors checkpoint.
 
     weights = load_shards("./llama", topod.connect().shards())
 
@@ -10,11 +10,13 @@ import importlib
 import itertools
 import json
 import math
+import mmap
 import os
 import pathlib
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO, Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Literal, TypeVar
 
+from . import _reading
 from ._errors import Error
 from ._types import Box, Shard
 
@@ -44,6 +46,10 @@ _DTYPES = {
     "F64": (8, "float64"),
     "C64": (8, "complex64"),
 }
+
+
+_Buffer = bytearray | mmap.mmap
+_B = TypeVar("_B", bound=_Buffer)
 
 
 def _refusal(message: str) -> Error:
@@ -120,30 +126,42 @@ def _list_files(path: pathlib.Path) -> tuple[list[pathlib.Path], dict[str, pathl
 
 
 def _offsets(
-    shape: Sequence[int], corner: Sequence[int], counts: Sequence[int], width: int
-) -> Iterator[int]:
-    """In a row-major array, the byte offset of each index of the first dimensions of a box."""
+    start: int, shape: Sequence[int], corner: Sequence[int], counts: Sequence[int], width: int
+) -> Iterator[range]:
+    """In a row-major array at `start`, the byte offset of each index of the first dimensions of a
+    box: a range along the last of them, for each index of the others."""
     steps = [math.prod(shape[dim + 1 :]) * width for dim in range(len(shape))]
-    start = sum(at * step for at, step in zip(corner, steps, strict=True))
-    loops = (range(0, count * step, step) for count, step in zip(counts, steps, strict=False))
-    return (start + sum(parts) for parts in itertools.product(*loops))
+    start += sum(at * step for at, step in zip(corner, steps, strict=True))
+    loops = [range(0, count * step, step) for count, step in zip(counts, steps, strict=False)]
+    inner = loops.pop() if loops else range(1)
+    for parts in itertools.product(*loops):
+        yield range(start + sum(parts), start + sum(parts) + inner.stop, inner.step)
 
 
-def _read_box(file: BinaryIO, stored: _Stored, shard: Shard, box: Box, out: memoryview) -> None:
+def _plan(stored: _Stored, shard: Shard, box: Box, out: memoryview) -> Iterator[_reading.Read]:
     width = _DTYPES[stored.dtype][0]
     # A run of bytes goes through the last dimension that is cut, and the whole ones after it.
     lengths = zip(box.shape, stored.shape, shard.local_shape, strict=True)
     outer = max((dim for dim, same in enumerate(lengths) if len(set(same)) > 1), default=0)
     counts, length = box.shape[:outer], math.prod(box.shape[outer:]) * width
-    sources = _offsets(stored.shape, box.offset, counts, width)
-    targets = _offsets(shard.local_shape, box.local_offset, counts, width)
+    sources = _offsets(stored.begin, stored.shape, box.offset, counts, width)
+    targets = _offsets(0, shard.local_shape, box.local_offset, counts, width)
     for source, target in zip(sources, targets, strict=True):
-        done = 0
-        while done < length:
-            part = out[target + done : target + length]
-            if not (got := os.preadv(file.fileno(), [part], stored.begin + source + done)):
-                raise _refusal(f"{stored.path}: cut short while it was read")
-            done += got
+        yield from _reading.plan(stored.path, source, target, length, out)
+
+
+def _converter(framework: str, stored_dtype: str) -> Callable[[_Buffer], Any]:
+    """From bytes to a flat tensor that shares them."""
+    library, name = importlib.import_module(framework), _DTYPES[stored_dtype][1]
+    if framework == "torch":
+        dtype = getattr(library, name)
+    elif name.startswith(("bfloat", "float8")):
+        dtype = getattr(importlib.import_module("ml_dtypes"), name)
+    else:
+        dtype = name
+    return lambda data: (
+        library.frombuffer(data, dtype=dtype) if len(data) else library.zeros(0, dtype=dtype)
+    )
 
 
 class Checkpoint:
@@ -186,29 +204,38 @@ class Checkpoint:
             raise _refusal(f"{what}, but has {stored.end - stored.begin} bytes")
         return stored
 
+    def _read_all(self, shards: Sequence[Shard], allocate: Callable[[int], _B]) -> list[_B]:
+        found = [(shard, self._find(shard)) for shard in shards]
+        buffers = [
+            allocate(math.prod(shard.local_shape) * _DTYPES[stored.dtype][0])
+            for shard, stored in found
+        ]
+        reads = (
+            read
+            for (shard, stored), buffer in zip(found, buffers, strict=True)
+            for box in shard.boxes
+            for read in _plan(stored, shard, box, memoryview(buffer))
+        )
+        _reading.perform(reads, sum(map(len, buffers)))
+        return buffers
+
+    def _load_all(self, shards: Sequence[Shard], framework: str) -> list[Any]:
+        if framework not in ("torch", "numpy"):
+            raise ValueError(f'framework is {framework!r}, and must be "torch" or "numpy"')
+        converters = [_converter(framework, self._find(shard).dtype) for shard in shards]
+        buffers = self._read_all(shards, _reading.allocate)
+        return [
+            convert(buffer).reshape(shard.local_shape)
+            for shard, convert, buffer in zip(shards, converters, buffers, strict=True)
+        ]
+
     def read(self, shard: Shard) -> bytearray:
         """The shard's buffer, row-major and little-endian, with zeros for padding."""
-        stored = self._find(shard)
-        data = bytearray(math.prod(shard.local_shape) * _DTYPES[stored.dtype][0])
-        for box in shard.boxes:
-            with stored.path.open("rb", buffering=0) as file, memoryview(data) as out:
-                _read_box(file, stored, shard, box, out)
-        return data
+        return self._read_all([shard], bytearray)[0]
 
     def load(self, shard: Shard, framework: Literal["torch", "numpy"] = "torch") -> Any:
         """The shard as a tensor on the CPU. For BF16 and FP8, NumPy needs the ml_dtypes package."""
-        if framework not in ("torch", "numpy"):
-            raise ValueError(f'framework is {framework!r}, and must be "torch" or "numpy"')
-        library, name = importlib.import_module(framework), _DTYPES[self._find(shard).dtype][1]
-        if framework == "torch":
-            dtype = getattr(library, name)
-        elif name.startswith(("bfloat", "float8")):
-            dtype = getattr(importlib.import_module("ml_dtypes"), name)
-        else:
-            dtype = name
-        data = self.read(shard)
-        flat = library.frombuffer(data, dtype=dtype) if data else library.zeros(0, dtype=dtype)
-        return flat.reshape(shard.local_shape)
+        return self._load_all([shard], framework)[0]
 
 
 def load_shards(
@@ -217,5 +244,6 @@ def load_shards(
     framework: Literal["torch", "numpy"] = "torch",
 ) -> dict[str, Any]:
     """The shards by tensor name. To hold only one at a time, use `Checkpoint.load`."""
-    checkpoint = Checkpoint(path)
-    return {shard.tensor: checkpoint.load(shard, framework) for shard in shards}
+    listed = list(shards)
+    tensors = Checkpoint(path)._load_all(listed, framework)
+    return {shard.tensor: tensor for shard, tensor in zip(listed, tensors, strict=True)}

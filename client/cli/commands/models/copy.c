@@ -1,12 +1,17 @@
 #include "client/cli/commands/models/copy.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "client/cli/formats/input.h"
 #include "client/cli/framework/progress.h"
 
 #define BUFFER_SIZE ((size_t)1 << 20)
+/* The kernel fetches each of many short runs by itself, one after another. So where they begin at
+ * most NEAR apart, it is asked for all that lies AHEAD. It heeds no more than NEAR at a time. */
+#define NEAR ((uint64_t)128 << 10)
+#define AHEAD ((uint64_t)16 << 20)
 
 typedef struct {
     cli_context *cli;
@@ -28,6 +33,8 @@ static bool flush(copier *c) {
         return fail_output(c);
     if (!topo_new_file_write(c->out, c->buffer, c->filled, &c->cli->error))
         return false;
+    /* The disk can write this while the rest is read, and not all at the end. */
+    sync_file_range(c->out->fd, (off_t)c->buffer_offset, (off_t)c->filled, SYNC_FILE_RANGE_WRITE);
     cli_progress_add(&c->progress, c->filled);
     c->filled = 0;
     return true;
@@ -44,6 +51,20 @@ static bool copy_run(copier *c, uint64_t from, uint64_t to, uint64_t length) {
             return false;
         c->filled += size;
         done += size;
+    }
+    return true;
+}
+
+/* The runs of the innermost loop, the first of which goes from `from` to `to`. */
+static bool copy_loop(copier *c, const cli_runs *runs, uint64_t from, uint64_t to) {
+    uint64_t count = runs->loops[0].count, step = runs->loops[0].from_step;
+    uint64_t asked = from, end = from + (count - 1) * step + runs->length;
+    for (uint64_t i = 0; i < count; i++, from += step, to += runs->loops[0].to_step) {
+        for (; step <= NEAR && asked < TOPO_MIN(end, from + AHEAD); asked += NEAR)
+            posix_fadvise(c->source_fd, (off_t)asked, (off_t)TOPO_MIN(end - asked, NEAR),
+                          POSIX_FADV_WILLNEED);
+        if (!copy_run(c, from, to, runs->length))
+            return false;
     }
     return true;
 }
@@ -68,9 +89,10 @@ static bool copy_piece(copier *c, const cli_piece *piece, uint64_t start) {
         return false;
     for (size_t box = 0; box < piece->shard->n_boxes; box++) {
         cli_runs runs = cli_piece_runs(piece, box);
-        for (uint64_t i = 0, count = cli_runs_count(&runs, 0), from, to; i < count; i++) {
-            cli_runs_at(&runs, 0, i, &from, &to);
-            if (!copy_run(c, from, start + to, runs.length))
+        for (uint64_t i = 0, count = cli_runs_count(&runs, 1), from, to; i < count; i++) {
+            cli_runs_at(&runs, 1, i, &from, &to);
+            if (!(runs.loop_count ? copy_loop(c, &runs, from, start + to)
+                                  : copy_run(c, from, start + to, runs.length)))
                 return false;
         }
     }
