@@ -11,15 +11,6 @@ typedef struct {
     uint64_t loss;
 } drop;
 
-static uint64_t gcd(uint64_t a, uint64_t b) {
-    while (b) {
-        uint64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 static void add(topo_lengths *lengths, uint64_t value) {
     uint32_t at = lengths->count;
     while (at && lengths->values[at - 1] > value)
@@ -31,7 +22,7 @@ static void add(topo_lengths *lengths, uint64_t value) {
         return;
     memmove(lengths->values + at + 1, lengths->values + at, (lengths->count++ - at) * sizeof value);
     lengths->values[at] = value;
-    lengths->divisor = gcd(value, lengths->divisor);
+    lengths->divisor = topo_gcd(value, lengths->divisor);
 }
 
 void topo_lengths_init(topo_lengths *lengths, uint64_t length) {

@@ -16,9 +16,9 @@ static inline uint64_t topo_capped_product(uint64_t a, uint64_t b) {
     return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
 }
 
-static inline uint32_t topo_gcd(uint32_t a, uint32_t b) {
+static inline uint64_t topo_gcd(uint64_t a, uint64_t b) {
     while (b) {
-        uint32_t rest = a % b;
+        uint64_t rest = a % b;
         a = b;
         b = rest;
     }
@@ -27,7 +27,7 @@ static inline uint32_t topo_gcd(uint32_t a, uint32_t b) {
 
 /* Of two divisors of one number. */
 static inline uint32_t topo_lcm(uint32_t a, uint32_t b) {
-    return a / topo_gcd(a, b) * b;
+    return a / (uint32_t)topo_gcd(a, b) * b;
 }
 
 static inline bool topo_is_digit(char byte) {

@@ -54,7 +54,7 @@ static void cover_digit(topo_span *span, topo_digit digit) {
         topo_digit other = span->digits[i++];
         if (digit.step % reach(other) == 0 || other.step % reach(digit) == 0)
             continue;
-        uint32_t step = topo_gcd(digit.step, other.step);
+        uint32_t step = (uint32_t)topo_gcd(digit.step, other.step);
         digit = (topo_digit){topo_lcm(reach(digit), reach(other)) / step, step};
         span->size /= other.size;
         span->digits[i - 1] = span->digits[--span->count];

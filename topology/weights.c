@@ -5,6 +5,14 @@
 #include "topology/numbers.h"
 #include "topology/shard.h"
 
+static bool is_of_experts(const topo_tensor *tensor) {
+    const Topod__V1__TensorSpec *spec = tensor->spec;
+    for (size_t i = 0; i < spec->n_splits; i++)
+        if (spec->splits[i]->n_axes && strcmp(spec->splits[i]->axes[0], "ep") == 0)
+            return true;
+    return tensor->expert_mark;
+}
+
 static void add(topo_weights *sum, const topo_tensor *tensor, uint64_t count, uint64_t elements) {
     uint64_t bytes = topo_dtype_bytes(tensor->served_bits, elements);
     uint64_t parameters = tensor->spec->auxiliary
@@ -12,6 +20,9 @@ static void add(topo_weights *sum, const topo_tensor *tensor, uint64_t count, ui
                               : topo_capped_product(elements, TOPO_MAX(tensor->spec->packing, 1));
     sum->tensors += count;
     sum->parameters = topo_capped_sum(sum->parameters, topo_capped_product(count, parameters));
+    if (is_of_experts(tensor))
+        sum->expert_parameters =
+            topo_capped_sum(sum->expert_parameters, topo_capped_product(count, parameters));
     sum->bytes = topo_capped_sum(sum->bytes, topo_capped_product(count, bytes));
 }
 
@@ -72,13 +83,4 @@ uint32_t topo_weights_heaviest(const topo_job *job, uint32_t stage) {
         }
     }
     return heaviest;
-}
-
-uint64_t topo_weights_max_rank_bytes(const topo_job *job) {
-    uint64_t most = 0;
-    for (uint32_t stage = 0; stage < job->model.layers.holders; stage++) {
-        uint64_t bytes = topo_weights_of_rank(job, topo_weights_heaviest(job, stage)).bytes;
-        most = TOPO_MAX(most, bytes);
-    }
-    return most;
 }

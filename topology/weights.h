@@ -9,7 +9,8 @@
 typedef struct {
     uint64_t tensors; /* with templates expanded */
     uint64_t parameters;
-    uint64_t bytes; /* as served; a tensor without a dtype has none */
+    uint64_t expert_parameters; /* those of them that are in routed experts */
+    uint64_t bytes;             /* as served; a tensor without a dtype has none */
 } topo_weights;
 
 /* The whole model: each element once, and no padding. */
@@ -21,6 +22,3 @@ topo_weights topo_weights_of_rank(const topo_job *job, uint32_t rank);
 /* The rank of a pipeline stage that has the most bytes; the lowest of them if several do. There are
  * job->layout.kinds[TOPO_KIND_PIPELINE].size stages. */
 uint32_t topo_weights_heaviest(const topo_job *job, uint32_t stage);
-
-/* The bytes of the heaviest rank of all. */
-uint64_t topo_weights_max_rank_bytes(const topo_job *job);

@@ -6,14 +6,12 @@ import re
 import pytest
 
 from harness.checkpoints import ARCHITECTURES, fp8, random_weights, save_folder, small_config
-from harness.daemon import topoctl
 from harness.paths import shared
 from harness.plans import plan, refusal
 from harness.published import DEEPSEEK, LLAMA_8B, LLAMA_405B, MIXTRAL, QWEN_7B, QWEN_235B, published
 from harness.wire import message
 
 ROUTER_BIASES = 58 * 256
-GIB = 1 << 30
 
 
 @pytest.fixture
@@ -101,7 +99,10 @@ def test_a_length_that_is_no_whole_blocks_works_only_uncut(model):
     flag = model(small_config("phi3", intermediate_size=60, **fp8(8, 8)))
     scales = tensors(plan(*flag))["model.layers.{layer}.mlp.down_proj.weight_scale_inv"]
     assert scales["shape"] == [8, 8]
-    refusal(*flag, "--tp", 2, words=["gate_up_proj", "down_proj"])
+    words = ["gate_up_proj", "down_proj", "60 is not a whole number of blocks of 8"]
+    refusal(*flag, "--tp", 2, words=words)
+    (warning,) = plan(*model(small_config(intermediate_size=60, **fp8(8, 8))))["warnings"]
+    assert "gate_proj has 60 rows" in warning and "vLLM refuses" in warning
 
 
 def test_every_violation_is_reported_at_once(model):
@@ -127,6 +128,41 @@ def test_a_dcp_that_the_key_heads_do_not_allow_is_warned_of(model):
     assert "8 KV heads" in warning and "at least 16" in warning
     assert plan(*model(LLAMA_8B), "--tp", 16, "--dcp", 2)["warnings"] == []
     assert plan(*model(DEEPSEEK), "--tp", 8, "--dcp", 8)["warnings"] == []
+
+
+def test_a_class_decides_where_the_type_is_another_name_for_it(model):
+    changes = {"num_attention_heads": 64, "n_routed_experts": 384, "first_k_dense_replace": 1}
+    config = DEEPSEEK | changes | {"model_type": "kimi_k2", "vocab_size": 163840}
+    assert plan(*model(config))["total_parameters"] == 1_026_408_232_448
+    assert plan(*model(config | {"model_type": "renamed"})) == plan(*model(config))
+
+
+def test_expert_parallelism_without_experts_is_warned_of(model):
+    for sizes in ["--tp", 4, "--enable-expert-parallel"], ["--layout=megatron", "--dp=4", "--ep=4"]:
+        (warning,) = plan(*model(LLAMA_8B), *sizes)["warnings"]
+        assert "no experts" in warning
+        assert plan(*model(MIXTRAL), *sizes)["warnings"] == []
+
+
+def test_experts_are_dealt_in_turn_only_where_vllm_does(model, tmp_path):
+    (tmp_path / "job.yaml").write_text("model: {expert_placement: round_robin}")
+    flags = "-f", tmp_path / "job.yaml", "--tp", 4, "--enable-expert-parallel"
+    planned = plan(*model(MIXTRAL), *flags)
+    assert planned["ranks"][0]["experts"] == [0, 1] and "n_group" in planned["warnings"][0]
+    assert plan(*model(DEEPSEEK), *flags)["ranks"][0]["experts"][:2] == [0, 4]
+
+
+def test_a_stage_without_experts_is_refused_where_vllm_does(model):
+    flag = model(small_config("qwen3_moe"))
+    refusal(*flag, "--pp", 3, words=["stage 1", "without experts", "pp 1 or 2 would work"])
+    plan(*flag, "--pp", 3, "--layout", "megatron")
+    plan(*model(small_config("deepseek_v3")), "--pp", 3)
+
+
+def test_only_vllm_has_the_head_on_every_stage(model):
+    flag = model(small_config("mixtral"))
+    assert tensors(plan(*flag))["lm_head.weight"]["stage"] == "STAGE_UNSPECIFIED"
+    assert tensors(plan(*flag, "--layout", "megatron"))["lm_head.weight"]["stage"] == "STAGE_LAST"
 
 
 def test_sparse_layers_follow_the_config(model):
@@ -180,14 +216,17 @@ def test_a_config_as_people_save_it_gives_the_clean_result(tmp_path, model, save
 
 def test_a_config_without_a_dtype_is_float32_with_a_warning(model):
     planned = plan(*model(small_config(torch_dtype=None)))
-    assert planned["max_rank_bytes"] > 4 * planned["total_parameters"]
+    assert {each["dtype"] for each in tensors(planned).values()} == {"F32"}
     assert "float32" in planned["warnings"][0]
 
 
 @pytest.mark.parametrize(
     "changes, words",
     [
-        ({"model_type": "gpt2"}, ["unknown architecture", "gpt2", "LlamaForCausalLM"]),
+        (
+            {"model_type": "mixtral2"},
+            ["unknown architecture", "family is mixtral", "docs/rules.md"],
+        ),
         ({"architectures": ["LlamaForSequenceClassification"]}, ["ForSequenceClassification"]),
         ({"architectures": ["Qwen2ForCausalLM"]}, ["Qwen2ForCausalLM with model_type llama"]),
         ({"model_type": None}, ["model_type"]),
@@ -202,8 +241,14 @@ def test_a_config_without_a_dtype_is_float32_with_a_warning(model):
         ({"num_hidden_layers": 1_000_000}, ["65536"]),
         ({"tie_word_embeddings": "no"}, ["true or false"]),
         ({"torch_dtype": "int3"}, ["int3"]),
-        ({"quantization_config": {"quant_method": "awq", "bits": 4}}, ["awq", "FP8"]),
-        ({"quantization_config": {"quant_method": "fp8"}}, ["weight_block_size"]),
+        ({"quantization_config": {"quant_method": "awq2"}}, ["awq2", "is awq", "docs/rules.md"]),
+        ({"quantization_config": {"quant_method": "awq", "bits": 3}}, ["4 or 8 bits"]),
+        ({"quantization_config": {"quant_method": "mxfp4"}}, ["mxfp4"]),
+        ({"quantization_config": {"quant_algo": "INT4_AWQ"}}, ["int4_awq"]),
+        ({"quantization_config": []}, ["quantization_config", "object"]),
+        (fp8(8, 8, ignored_layers="lm_head"), ["ignored_layers"]),
+        (fp8(8, 8, ignored_layers=["re:(?!a)"]), ["(?!a)"]),
+        ({"layer_types": ["full_attention"], "sliding_window": 8}, ["layer_types", "2 items"]),
         (fp8(128, 0), ["weight_block_size"]),
         (fp8(8, 8, activation_scheme="static"), ["static"]),
         ({"model_type": "mixtral"}, ["num_local_experts"]),
@@ -234,40 +279,3 @@ def test_a_damaged_config_is_refused_by_name(tmp_path, text, words):
 def test_a_missing_model_is_refused_by_name(tmp_path):
     refusal("--model", tmp_path, words=["config.json"])
     refusal("--model", "meta-llama/Llama-3.1-8B", words=["Llama-3.1-8B", "on this machine"])
-
-
-def test_the_search_lists_exactly_the_layouts_that_fit(model):
-    flag = model(LLAMA_405B)
-    found = plan(*flag, "--devices", 16, "--device-memory", "80GiB")
-    expected = {}
-    for tp, pp in ((tp, pp) for tp in (1, 2, 4, 8, 16) for pp in (1, 2, 4, 8, 16) if tp * pp <= 16):
-        size = plan(*flag, "--tp", tp, "--pp", pp, "--dp", 16 // tp // pp)["max_rank_bytes"]
-        if size <= 80 * GIB:
-            expected[tp, pp] = size
-    assert {(e["tp"], e["pp"]): e["max_rank_bytes"] for e in found["layouts"]} == expected
-    assert [each["tp"] for each in found["layouts"]] == [8, 4, 2, 1, 16]
-
-
-def test_the_search_prefers_replicas_and_says_what_it_leaves_out(model):
-    lines = topoctl("plan", *model(QWEN_7B), "--devices", 8, "--device-memory", "10GB").stdout
-    assert lines.splitlines()[1].startswith("--tp 2 --pp 1 --dp 4")
-    assert "KV cache" in lines and "--tp 8" not in lines
-
-
-@pytest.mark.parametrize("given", [["--tp", 2], ["--tp", 2, "--layout", "megatron", "--cp", 2]])
-def test_the_search_keeps_given_sizes_and_prints_flags_that_work(model, given):
-    flag = model(MIXTRAL)
-    layouts = plan(*flag, *given, "--devices", 8)["layouts"]
-    assert {each["tp"] for each in layouts} == {2}
-    assert len({each["ep"] for each in layouts}) > 1
-    for each in layouts:
-        planned = plan(*flag, *each["flags"].split())
-        assert planned["job"]["rank_count"] == 8
-        assert planned["max_rank_bytes"] == each["max_rank_bytes"]
-
-
-def test_a_search_that_finds_nothing_says_why(model):
-    too_small = "--devices", 8, "--device-memory", "80GiB"
-    refusal(*model(LLAMA_405B), *too_small, words=["no layout fits", "94.5 GiB"])
-    refusal(*model(QWEN_7B), "--devices", 8, "--tp", 8, words=["no layout", "q_proj"])
-    assert topoctl("plan", "--devices", 8, check=False).returncode == 2

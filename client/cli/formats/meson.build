@@ -1,4 +1,6 @@
-cli_formats_deps = [cli_framework_dep]
+subdir('huggingface')
+
+cli_formats_deps = [cli_framework_dep, cc.find_library('m')]
 cli_formats_lib = static_library(
   'cli_formats',
   'archive.c',
@@ -11,17 +13,20 @@ cli_formats_lib = static_library(
   'hostfiles/switch_tree.c',
   'hostfiles/switches.c',
   'hostfiles/topology_yaml.c',
-  'huggingface/architectures.c',
-  'huggingface/audit.c',
-  'huggingface/config.c',
-  'huggingface/cuts.c',
-  'huggingface/keys.c',
-  'huggingface/model.c',
   'input.c',
   'json.c',
   'onnx/job.c',
   'onnx/sharding.c',
   'onnx/skim.c',
+  'rules/book.c',
+  'rules/evaluate.c',
+  'rules/extent.c',
+  'rules/functions.c',
+  'rules/parser.c',
+  'rules/scope.c',
+  'rules/syntax.c',
+  'rules/value.c',
+  cli_huggingface_sources,
   dependencies: cli_formats_deps,
 )
 cli_formats_dep = declare_dependency(link_with: cli_formats_lib, dependencies: cli_formats_deps)

@@ -1,5 +1,7 @@
 #include "client/cli/spec/import.h"
 
+#include <string.h>
+
 #include "base/file.h"
 #include "client/cli/formats/hostfiles/hostfile.h"
 #include "client/cli/formats/hostfiles/locate.h"
@@ -15,6 +17,8 @@ static bool check_usage(cli_context *cli) {
         return cli_fail_usage(cli, "give either --hosts or --hostfile");
     if (cli_given(cli, "configuration") && !cli_given(cli, "onnx"))
         return cli_fail_usage(cli, "--configuration chooses among those of an --onnx model");
+    if ((cli_given(cli, "rules") || cli_given(cli, "dtype")) && !cli_given(cli, "model"))
+        return cli_fail_usage(cli, "--rules and --dtype say how to read a model; give --model too");
     return true;
 }
 
@@ -46,6 +50,22 @@ static bool import_switches(cli_context *cli, const char *path, Topod__V1__JobSp
     return false;
 }
 
+static bool import_model(cli_context *cli, const char *path, Topod__V1__JobSpec *spec,
+                         cli_warnings *warnings) {
+    cli_model_choices choices = {.dtype = cli_text(cli, "dtype")};
+    char **paths = cli_list(cli, "rules", &choices.rule_count);
+    cli_rule_source *rules = CLI_NEW(cli, cli_rule_source, choices.rule_count);
+    for (size_t i = 0; i < choices.rule_count; i++) {
+        topo_buf text = {0};
+        if (!topo_read_text(paths[i], CLI_MAX_RULE_FILE, &text, &cli->error))
+            return false;
+        rules[i] = (cli_rule_source){paths[i], cli_keep(cli, &text)};
+    }
+    choices.rules = rules;
+    return cli_import_model(&(cli_reader){&cli->arena, &cli->error}, path, &choices, spec,
+                            warnings);
+}
+
 static bool import_onnx(cli_context *cli, const char *path, Topod__V1__JobSpec *spec,
                         cli_warnings *warnings) {
     cli_reader reader = {&cli->arena, &cli->error};
@@ -58,6 +78,19 @@ bool cli_import(cli_context *cli, Topod__V1__JobSpec *spec, cli_warnings *warnin
     const char *hostfile = cli_text(cli, "hostfile"), *switches = cli_text(cli, "topology-conf");
     return check_usage(cli) && (!hostfile || import_hostfile(cli, hostfile, spec)) &&
            (!switches || import_switches(cli, switches, spec, warnings)) &&
-           (!model || cli_import_model(cli, model, spec, warnings)) &&
+           (!model || import_model(cli, model, spec, warnings)) &&
            (!onnx || import_onnx(cli, onnx, spec, warnings));
+}
+
+/* An imported model starts with its embedding, whose padding shows which layout it was made for. */
+bool cli_model_suits_layout(cli_context *cli, const Topod__V1__JobSpec *spec) {
+    const Topod__V1__TensorSpec *first = spec->model->n_tensors ? spec->model->tensors[0] : NULL;
+    if (!first || !first->n_splits ||
+        (!*spec->model->architecture && strcmp(first->name, "model.embed_tokens.weight") != 0))
+        return true;
+    bool megatron = spec->layout_case == TOPOD__V1__JOB_SPEC__LAYOUT_MEGATRON;
+    return !(megatron ? first->splits[0]->pad_to : first->splits[0]->pad_parts_to) ||
+           cli_fail(cli,
+                    "the job's model was cut for the old layout, and Megatron pads the "
+                    "vocabulary and fills its stages differently from vLLM; give --model again");
 }

@@ -16,5 +16,5 @@
 TOPO_MUST_USE bool cli_import(cli_context *cli, Topod__V1__JobSpec *spec, cli_warnings *warnings);
 
 /* For an update that changes the layout and gives no --model: fails, asking for it, if the spec's
- * model was imported with another layout's vocabulary padding. */
+ * model was imported for Megatron and the layout is another, or the other way round. */
 TOPO_MUST_USE bool cli_model_suits_layout(cli_context *cli, const Topod__V1__JobSpec *spec);

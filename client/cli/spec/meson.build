@@ -1,8 +1,10 @@
 cli_spec_deps = [cli_formats_dep]
 cli_spec_lib = static_library(
   'cli_spec',
+  'candidates.c',
   'import.c',
   'layout_flags.c',
+  'memory.c',
   'placement_flags.c',
   'search.c',
   'spec.c',

@@ -1,147 +1,22 @@
-/* Every way to factor the devices into sizes is compiled as a job, so a layout is listed exactly
- * when `apply` would take it. */
 #include "client/cli/spec/search.h"
-
-#include <stdlib.h>
 
 #include "client/cli/framework/output.h"
 #include "client/cli/framework/table.h"
-#include "topology/weights.h"
+#include "client/cli/spec/candidates.h"
 
 #define USUAL_DEVICES_PER_HOST 8
 #define MAX_ROWS 24
-#define NOT_COUNTED                                                                                \
-    "the KV cache, activations, gradients, optimizer state, communication buffers and the runtime"
 
-typedef struct {
-    uint32_t tp, pp, dp, ep, etp;
-    bool expert_parallel; /* vLLM's switch; ep and etp then follow from it */
-    bool spans_hosts;     /* a tensor-parallel group does */
-    uint64_t bytes;       /* on the heaviest rank */
-} layout;
-
-typedef struct {
-    cli_context *cli;
-    const Topod__V1__JobSpec *spec;
-    /* The spec's, or zeros. */
-    Topod__V1__ParallelismInfo sizes;
-    Topod__V1__VllmLayout vllm;
-    Topod__V1__MegatronLayout megatron;
-    bool is_megatron;
-    uint32_t devices, devices_per_host;
-    uint64_t memory; /* UINT64_MAX if not given */
-    uint64_t parameters;
-    topo_buf layouts; /* an array of all that work */
-    topo_error first_refusal;
-} search;
-
-/* Adds `candidate` if the spec works with its sizes. */
-static void try_layout(search *s, layout candidate) {
-    Topod__V1__JobSpec spec = TOPOD__V1__JOB_SPEC__INIT;
-    Topod__V1__ParallelismInfo sizes = TOPOD__V1__PARALLELISM_INFO__INIT;
-    Topod__V1__VllmLayout vllm = s->vllm;
-    Topod__V1__MegatronLayout megatron = s->megatron;
-    sizes.tensor_parallel_size = candidate.tp;
-    sizes.pipeline_parallel_size = candidate.pp;
-    sizes.data_parallel_size = candidate.dp;
-    sizes.decode_context_parallel_size = s->sizes.decode_context_parallel_size;
-    vllm.enable_expert_parallel = candidate.expert_parallel;
-    megatron.expert_parallel_size = candidate.ep;
-    megatron.expert_tensor_parallel_size = candidate.etp;
-    spec.name = "search";
-    spec.parallelism = &sizes;
-    spec.model = s->spec->model;
-    if (s->is_megatron) {
-        spec.layout_case = TOPOD__V1__JOB_SPEC__LAYOUT_MEGATRON;
-        spec.megatron = &megatron;
-    } else {
-        spec.layout_case = TOPOD__V1__JOB_SPEC__LAYOUT_VLLM;
-        spec.vllm = &vllm;
-    }
-    /* Explaining a refusal costs far more than finding it. */
-    topo_job *job = topo_job_new(&spec, NULL, s->first_refusal.code ? NULL : &s->first_refusal);
-    if (!job)
-        return;
-    candidate.ep = topo_layout_find(&job->layout, "ep")->size;
-    candidate.etp = topo_layout_find(&job->layout, "etp")->size;
-    candidate.spans_hosts =
-        s->devices > s->devices_per_host && s->devices_per_host % candidate.tp != 0;
-    candidate.bytes = topo_weights_max_rank_bytes(job);
-    s->parameters = topo_weights_total(job).parameters;
-    *(layout *)cli_need(topo_buf_extend(&s->layouts, sizeof candidate)) = candidate;
-    topo_job_free(job);
+static cli_candidate *first_of(const cli_candidates *s) {
+    return (cli_candidate *)s->found.data;
 }
 
-/* Whether `size` divides `whole`, and is what the user gave, if anything. */
-static bool allowed(uint32_t size, uint32_t whole, uint32_t given) {
-    return whole % size == 0 && (!given || size == given);
-}
-
-static void try_megatron_experts(search *s, layout candidate) {
-    uint32_t stage = s->devices / candidate.pp, etp = s->megatron.expert_tensor_parallel_size;
-    for (candidate.ep = 1; candidate.ep <= s->spec->model->experts; candidate.ep++) {
-        if (!allowed(candidate.ep, stage, s->megatron.expert_parallel_size))
-            continue;
-        /* Experts are in practice either whole, or cut as the rest is. */
-        candidate.etp = etp ? etp : candidate.tp;
-        if (stage / candidate.ep % candidate.etp == 0)
-            try_layout(s, candidate);
-        candidate.etp = 1;
-        if (!etp && candidate.tp > 1)
-            try_layout(s, candidate);
-    }
-}
-
-static void try_experts(search *s, layout candidate) {
-    if (!s->spec->model->experts) {
-        try_layout(s, candidate);
-    } else if (s->is_megatron) {
-        try_megatron_experts(s, candidate);
-    } else {
-        bool insisted = s->vllm.enable_expert_parallel;
-        if (!insisted)
-            try_layout(s, candidate);
-        candidate.expert_parallel = true;
-        if (insisted || candidate.pp < s->devices)
-            try_layout(s, candidate);
-    }
-}
-
-static void try_sizes(search *s, uint32_t devices) {
-    uint32_t most_stages = TOPO_MAX(s->spec->model->layers, s->sizes.pipeline_parallel_size);
-    for (uint32_t tp = 1; tp <= devices; tp++) {
-        if (!allowed(tp, devices, s->sizes.tensor_parallel_size))
-            continue;
-        for (uint32_t pp = 1; pp <= TOPO_MIN(devices / tp, TOPO_MAX(most_stages, 1)); pp++)
-            if (allowed(pp, devices / tp, s->sizes.pipeline_parallel_size) &&
-                allowed(devices / tp / pp, devices, s->sizes.data_parallel_size))
-                try_experts(s, (layout){tp, pp, devices / tp / pp});
-    }
-}
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
-/* The order of the communication that a layout costs. Tensor parallelism talks in every layer, so
- * it should stay in a host; replicas hardly talk at all; a pipeline has bubbles; and thin slices of
- * experts are slow to multiply. */
-static int best_first(const void *left, const void *right) {
-    const layout *a = left, *b = right;
-    const int keys[] = {
-        COMPARE(a->spans_hosts, b->spans_hosts),
-        COMPARE(b->dp, a->dp),
-        COMPARE(a->pp, b->pp),
-        COMPARE(a->etp, b->etp),
-        COMPARE(a->bytes, b->bytes),
-        COMPARE(a->ep, b->ep),
-    };
-    for (size_t i = 0; i < TOPO_COUNT(keys); i++)
-        if (keys[i])
-            return keys[i];
-    return 0;
+static size_t count_of(const cli_candidates *s) {
+    return s->found.size / sizeof(cli_candidate);
 }
 
 /* The flags that ask for `l`. */
-static const char *show_flags(const search *s, const layout *l) {
+static const char *show_flags(cli_context *cli, const cli_candidates *s, const cli_candidate *l) {
     topo_buf flags = {0};
     topo_buf_printf(&flags, "%s--tp %u --pp %u --dp %u", s->is_megatron ? "--layout megatron " : "",
                     l->tp, l->pp, l->dp);
@@ -153,13 +28,24 @@ static const char *show_flags(const search *s, const layout *l) {
         topo_buf_puts(&flags, " --enable-expert-parallel");
     if (s->is_megatron && s->spec->model->experts)
         topo_buf_printf(&flags, " --ep %u --etp %u", l->ep, l->etp);
-    return cli_keep(s->cli, &flags);
+    return cli_keep(cli, &flags);
 }
 
-static void write_layouts(const search *s, topo_writer *writer, const layout *layouts, size_t count,
+void cli_write_footprint(topo_writer *writer, const cli_workload *workload,
+                         const cli_footprint *memory) {
+    topo_write_number(writer, "max_rank_bytes", memory->weights);
+    topo_write_number(writer, "kv_bytes_per_token", memory->kv_per_token);
+    topo_write_number(writer, workload->training ? "training_bytes" : "kv_bytes_per_sequence",
+                      memory->beside);
+    topo_write_number(writer, "needed_bytes", memory->total);
+    if (!workload->training && memory->kv_tokens < UINT64_MAX)
+        topo_write_number(writer, "kv_tokens", memory->kv_tokens);
+}
+
+static void write_layouts(cli_context *cli, const cli_candidates *s, topo_writer *writer,
                           const cli_warnings *warnings) {
     topo_write_array(writer, "layouts");
-    for (const layout *l = layouts; l < layouts + count; l++) {
+    for (const cli_candidate *l = first_of(s); l < first_of(s) + count_of(s); l++) {
         topo_write_object(writer, NULL);
         topo_write_number(writer, "tp", l->tp);
         topo_write_number(writer, "pp", l->pp);
@@ -167,70 +53,109 @@ static void write_layouts(const search *s, topo_writer *writer, const layout *la
         topo_write_number(writer, "ep", l->ep);
         topo_write_number(writer, "etp", l->etp);
         topo_write_bool(writer, "tp_spans_hosts", l->spans_hosts);
-        topo_write_number(writer, "max_rank_bytes", l->bytes);
-        topo_write_text(writer, "flags", show_flags(s, l));
+        cli_write_footprint(writer, s->workload, &l->memory);
+        topo_write_text(writer, "flags", show_flags(cli, s, l));
         topo_write_end(writer);
     }
     topo_write_end(writer);
     topo_write_number(writer, "total_parameters", s->parameters);
-    topo_write_text(writer, "not_counted", NOT_COUNTED);
+    topo_write_number(writer, "max_model_len", s->workload->length);
+    topo_write_text(writer, "not_counted", CLI_NOT_COUNTED);
     topo_write_array(writer, "warnings");
     for (size_t i = 0; i < warnings->count; i++)
         topo_write_text(writer, NULL, warnings->texts[i]);
     cli_writer_finish(writer);
 }
 
-static void print_layouts(const search *s, const layout *layouts, size_t count) {
-    cli_context *cli = s->cli;
-    cli_table table = cli_table_start("LAYOUT\t>WEIGHTS\t>FREE\tNOTE");
-    for (const layout *l = layouts; l < layouts + TOPO_MIN(count, MAX_ROWS); l++) {
-        cli_cell(&table, "%s", show_flags(s, l));
-        cli_cell(&table, "%s", cli_show_bytes(cli, l->bytes));
+static void print_layouts(cli_context *cli, const cli_candidates *s) {
+    const cli_workload *workload = s->workload;
+    bool bounded = workload->usable < UINT64_MAX;
+    cli_table table =
+        cli_table_start(workload->training ? "LAYOUT\t>WEIGHTS\t>TRAINING\t>FREE\t>TOKENS\tNOTE"
+                                           : "LAYOUT\t>WEIGHTS\t>KV CACHE\t>FREE\t>TOKENS\tNOTE");
+    for (size_t i = 0; i < TOPO_MIN(count_of(s), MAX_ROWS); i++) {
+        const cli_candidate *l = &first_of(s)[i];
+        bool has_tokens = !workload->training && l->memory.kv_tokens < UINT64_MAX;
+        cli_cell(&table, "%s", show_flags(cli, s, l));
+        cli_cell(&table, "%s", cli_show_bytes(cli, l->memory.weights));
+        cli_cell(&table, "%s", l->memory.beside ? cli_show_bytes(cli, l->memory.beside) : "");
         cli_cell(&table, "%s",
-                 s->memory == UINT64_MAX ? "" : cli_show_bytes(cli, s->memory - l->bytes));
+                 bounded ? cli_show_bytes(cli, workload->usable - l->memory.total) : "");
+        cli_cell(&table, "%s", has_tokens ? cli_show_number(cli, l->memory.kv_tokens) : "");
         cli_styled_cell(&table, CLI_YELLOW, "%s", l->spans_hosts ? "tp spans hosts" : "");
     }
     cli_table_print(&table);
-    if (count > MAX_ROWS)
-        cli_line(stdout, CLI_DIM, "and %zu more; -o json lists all", count - MAX_ROWS);
+    if (count_of(s) > MAX_ROWS)
+        cli_line(stdout, CLI_DIM, "and %zu more; -o json lists all", count_of(s) - MAX_ROWS);
     putchar('\n');
     cli_line(stdout, CLI_PLAIN,
              "Best first: tp inside a host of %u devices, then the most replicas, then the fewest "
              "stages.",
              s->devices_per_host);
-    cli_line(stdout, CLI_PLAIN,
-             "Only the weights on the fullest device are counted. Leave room for");
-    cli_line(stdout, CLI_PLAIN, NOT_COUNTED ".");
+    if (workload->training || s->spec->model->n_caches)
+        cli_line(stdout, CLI_PLAIN, "Counted on the fullest device: weights, and %s.",
+                 cli_workload_show(cli, workload));
+    else
+        cli_line(stdout, CLI_PLAIN, "Only weights are counted: the spec describes no KV cache.");
+    if (bounded && !workload->training && s->spec->model->n_caches)
+        cli_line(
+            stdout, CLI_PLAIN,
+            "FREE is what is left of %g%% of a device. TOKENS is what a replica's cache holds.",
+            100 * workload->share);
+    cli_line(stdout, CLI_PLAIN, "Not counted: " CLI_NOT_COUNTED ".");
 }
 
-static bool report(const search *s, const cli_warnings *warnings) {
-    cli_context *cli = s->cli;
-    layout *layouts = (layout *)s->layouts.data;
-    size_t working = s->layouts.size / sizeof *layouts, count = 0;
-    if (working == 0)
+/* The best of those that hold the longest sequence. */
+static const cli_candidate *roomiest(const cli_candidates *s) {
+    const cli_candidate *best = first_of(s);
+    for (const cli_candidate *l = best; l < first_of(s) + count_of(s); l++)
+        if (l->memory.longest > best->memory.longest)
+            best = l;
+    return best;
+}
+
+static const char *way_out(cli_context *cli, const cli_candidates *s) {
+    const cli_candidate *best = roomiest(s);
+    if (s->workload->training)
+        return s->workload->distributed_optimizer
+                   ? "use more devices"
+                   : "use more devices, or --use-distributed-optimizer";
+    if (!s->spec->model->n_caches || !best->memory.longest)
+        return "use more devices, or a quantised checkpoint";
+    return cli_sprintf(cli, "the longest context that fits is --max-model-len %u, with %s",
+                       (uint32_t)best->memory.longest, show_flags(cli, s, best));
+}
+
+static bool refuse_memory(cli_context *cli, const cli_candidates *s) {
+    const cli_candidate *lightest = first_of(s);
+    for (const cli_candidate *l = lightest; l < first_of(s) + count_of(s); l++)
+        if (l->memory.total < lightest->memory.total)
+            lightest = l;
+    const char *beside = "";
+    if (lightest->memory.beside)
+        beside = cli_sprintf(cli, " and %s for %s", cli_show_bytes(cli, lightest->memory.beside),
+                             cli_workload_show(cli, s->workload));
+    return cli_fail(cli,
+                    "no layout fits on %s, of which %s each can be used: the lightest, %s, needs "
+                    "%s for weights%s; %s",
+                    cli_show_count(cli, s->devices, "device"),
+                    cli_show_bytes(cli, s->workload->usable), show_flags(cli, s, lightest),
+                    cli_show_bytes(cli, lightest->memory.weights), beside, way_out(cli, s));
+}
+
+static bool keep_fitting(cli_context *cli, cli_candidates *s) {
+    if (count_of(s) == 0)
         return cli_fail(
             cli, "no layout of exactly %s works with this model and the sizes given%s%s",
             cli_show_count(cli, s->devices, "device"),
             s->first_refusal.code ? "; the first that was tried:\n" : "", s->first_refusal.message);
-    qsort(layouts, working, sizeof *layouts, best_first);
-    layout lightest = layouts[0];
-    for (size_t i = 0; i < working; i++) {
-        if (layouts[i].bytes < lightest.bytes)
-            lightest = layouts[i];
-        if (layouts[i].bytes <= s->memory)
-            layouts[count++] = layouts[i];
-    }
-    if (count == 0)
-        return cli_fail(cli,
-                        "no layout fits the weights on %s of %s: the lightest, %s, needs %s "
-                        "on a device; use more devices, or a quantised checkpoint",
-                        cli_show_count(cli, s->devices, "device"), cli_show_bytes(cli, s->memory),
-                        show_flags(s, &lightest), cli_show_bytes(cli, lightest.bytes));
-    topo_writer writer;
-    if (cli_emit_start(cli, &writer))
-        write_layouts(s, &writer, layouts, count, warnings);
-    else
-        print_layouts(s, layouts, count);
+    size_t kept = 0;
+    for (size_t i = 0; i < count_of(s); i++)
+        if (first_of(s)[i].memory.total <= s->workload->usable)
+            first_of(s)[kept++] = first_of(s)[i];
+    if (kept == 0)
+        return refuse_memory(cli, s);
+    topo_buf_truncate(&s->found, kept * sizeof(cli_candidate));
     return true;
 }
 
@@ -245,31 +170,27 @@ static bool check_request(cli_context *cli, const Topod__V1__JobSpec *spec) {
            cli_fail(cli, "--devices: a job has at most %u", TOPO_MAX_RANKS);
 }
 
-bool cli_plan_search(cli_context *cli, const Topod__V1__JobSpec *spec,
+bool cli_plan_search(cli_context *cli, const Topod__V1__JobSpec *spec, cli_workload workload,
                      const cli_warnings *warnings) {
     if (!check_request(cli, spec))
         return false;
     for (size_t i = 0; i < warnings->count; i++)
         cli_warn("%s", warnings->texts[i]);
-    search s = {cli, spec, .vllm = TOPOD__V1__VLLM_LAYOUT__INIT,
-                .is_megatron = spec->layout_case == TOPOD__V1__JOB_SPEC__LAYOUT_MEGATRON};
-    if (spec->parallelism)
-        s.sizes = *spec->parallelism;
-    if (s.is_megatron)
-        s.megatron = *spec->megatron;
-    if (spec->layout_case == TOPOD__V1__JOB_SPEC__LAYOUT_VLLM)
-        s.vllm = *spec->vllm;
-    s.devices = (uint32_t)cli_number(cli, "devices", 0);
-    s.memory = cli_number(cli, "device-memory", UINT64_MAX);
-    s.devices_per_host = (uint32_t)cli_number(cli, "devices-per-host", USUAL_DEVICES_PER_HOST);
+    cli_candidates s = {spec, &workload, (uint32_t)cli_number(cli, "devices", 0),
+                        (uint32_t)cli_number(cli, "devices-per-host", USUAL_DEVICES_PER_HOST)};
     if (spec->n_hosts && spec->hosts[0]->devices_per_host)
         s.devices_per_host = spec->hosts[0]->devices_per_host;
-
-    uint32_t cp = TOPO_MAX(s.megatron.context_parallel_size, s.vllm.prefill_context_parallel_size);
-    cp = TOPO_MAX(cp, 1);
-    if (s.devices % cp == 0)
-        try_sizes(&s, s.devices / cp);
-    bool ok = report(&s, warnings);
-    topo_buf_fini(&s.layouts);
+    cli_candidates_find(&s);
+    if (workload.any_length && count_of(&s) && roomiest(&s)->memory.longest) {
+        workload.length = roomiest(&s)->memory.longest;
+        cli_candidates_find(&s);
+    }
+    topo_writer writer;
+    bool ok = keep_fitting(cli, &s);
+    if (ok && cli_emit_start(cli, &writer))
+        write_layouts(cli, &s, &writer, warnings);
+    else if (ok)
+        print_layouts(cli, &s);
+    topo_buf_fini(&s.found);
     return ok;
 }

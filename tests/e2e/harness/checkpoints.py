@@ -13,7 +13,7 @@ import struct
 import numpy as np
 
 INDEX = "model.safetensors.index.json"
-WIDTHS = {"F64": 8, "I64": 8, "F32": 4, "BF16": 2, "F16": 2, "F8_E4M3": 1, "U8": 1}
+WIDTHS = {"F64": 8, "I64": 8, "F32": 4, "BF16": 2, "F16": 2, "I32": 4, "F8_E4M3": 1, "U8": 1}
 
 
 @dataclasses.dataclass
@@ -297,6 +297,8 @@ def vllm_shards(config, tensors, layout, rank):
         parts, index = layout.tp, tp_index
         if layer := re.search(r"layers\.(\d+)", name):
             holds = stage == _stage_of(int(layer[1]), config["num_hidden_layers"], layout.pp)
+        elif config["model_type"] in ("mixtral", "qwen3_moe"):
+            holds = True
         elif "embed_tokens" in name:
             holds = stage == 0 or (last and config.get("tie_word_embeddings"))
         else:
@@ -306,6 +308,8 @@ def vllm_shards(config, tensors, layout, rank):
             if layout.ep:
                 own = np.array_split(range(_expert_count(config)), parts)[index]
                 holds, parts, index = holds and int(expert[1]) in own, 1, 0
+        if "shared_experts" in name and layout.ep and layout.tp > 1 and layout.dp > 1:
+            parts, index = 1, 0
         if holds:
             held[name] = Tensor(tensor.dtype, _cut(config, name, tensor.values, parts, index))
     return held

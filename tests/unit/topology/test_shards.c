@@ -347,7 +347,6 @@ TEST(weights_are_the_sums_of_the_listed_shards) {
     for (uint64_t seed = 0; seed < 400; seed++) {
         specs_reset(seed);
         topo_job *job = compile(random_model());
-        uint64_t most = 0;
         for (uint32_t rank = 0; rank < job->layout.rank_count; rank++) {
             Topod__V1__GetShardsResponse all = ask_shards(job, rank);
             uint64_t elements = 0;
@@ -356,9 +355,10 @@ TEST(weights_are_the_sums_of_the_listed_shards) {
             topo_weights weights = topo_weights_of_rank(job, rank);
             assert_int_equal(weights.tensors, all.n_shards);
             assert_int_equal(weights.bytes, 2 * elements);
-            most = TOPO_MAX(most, weights.bytes);
+            uint32_t stage = topo_layout_index(&job->layout, TOPO_KIND_PIPELINE, rank);
+            assert_true(weights.bytes <=
+                        topo_weights_of_rank(job, topo_weights_heaviest(job, stage)).bytes);
         }
-        assert_int_equal(topo_weights_max_rank_bytes(job), most);
         topo_job_free(job);
     }
 }

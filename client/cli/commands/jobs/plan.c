@@ -20,13 +20,15 @@ enum {
 static const cli_option plan_options[] = {
     {"all-ranks", CLI_FLAG, NULL, "List every rank, not only the first 32 (in JSON, up to 4,096)"},
     {"devices", CLI_COUNT, "N", "List the layouts for N devices; sizes that are given stay fixed"},
-    {"device-memory", CLI_BYTES, "SIZE", "With --devices: what the weights must fit in: 80GiB"},
+    {"device-memory", CLI_BYTES, "SIZE", "With --devices: the memory of each: 80GiB"},
     {0},
 };
 
 typedef struct {
     cli_context *cli;
     const topo_job *job;
+    cli_workload workload;
+    cli_footprint memory;
     uint32_t *items; /* room for the layers of a stage, or the experts of a rank */
 } plan;
 
@@ -108,8 +110,10 @@ static void write_plan(const plan *view, topo_writer *writer, const Topod__V1__J
     topo_write_end(writer);
     topo_write_number(writer, "total_parameters", total.parameters);
     topo_write_number(writer, "total_bytes", total.bytes);
-    topo_write_number(writer, "max_rank_bytes", topo_weights_max_rank_bytes(view->job));
     cli_write_crossings(view->cli, writer, &view->job->layout, &view->job->devices);
+    cli_write_footprint(writer, &view->workload, &view->memory);
+    topo_write_number(writer, "max_model_len", view->workload.length);
+    topo_write_text(writer, "not_counted", CLI_NOT_COUNTED);
     write_stages(view, writer);
     write_ranks(view, writer);
     cli_writer_finish(writer);
@@ -187,8 +191,11 @@ static void print_plan(const plan *view, const Topod__V1__Job *described, bool n
         cli_fact(&facts, "weights", "%s in %s, %s; at most %s on a rank",
                  cli_show_count(cli, total.parameters, "parameter"),
                  cli_show_count(cli, total.tensors, "tensor"), cli_show_bytes(cli, total.bytes),
-                 cli_show_bytes(cli, topo_weights_max_rank_bytes(view->job)));
+                 cli_show_bytes(cli, view->memory.weights));
     }
+    if (view->memory.beside)
+        cli_fact(&facts, "memory", "at most %s on a rank, with %s; not counted: " CLI_NOT_COUNTED,
+                 cli_show_bytes(cli, view->memory.total), cli_workload_show(cli, &view->workload));
     cli_table_print(&facts);
     if (described->spec->model)
         print_stages(view);
@@ -211,13 +218,19 @@ static bool run_plan(cli_context *cli) {
         return cli_fail_usage(cli, "give -f FILE, or flags such as --tp 4 or --model PATH");
     cli_warnings warnings = {0};
     Topod__V1__JobSpec *spec = cli_spec_build(cli, &warnings);
-    if (!spec)
+    cli_workload workload;
+    if (!spec || !cli_workload_init(cli, spec, &workload))
         return false;
+    if (spec->model && spec->model->context_length && workload.length > spec->model->context_length)
+        cli_warnings_add(cli, &warnings,
+                         "--max-model-len is above this model's default of %s; vLLM refuses that "
+                         "unless the config's positions reach so far",
+                         cli_show_number(cli, spec->model->context_length));
     bool named = *spec->name;
     if (!named)
         spec->name = "plan";
     if (cli_given(cli, "devices") || cli_given(cli, "device-memory"))
-        return cli_plan_search(cli, spec, &warnings);
+        return cli_plan_search(cli, spec, workload, &warnings);
 
     topo_job *job = topo_job_new(spec, NULL, &cli->error);
     for (size_t i = 0; job && i < job->warning_count; i++)
@@ -231,7 +244,7 @@ static bool run_plan(cli_context *cli) {
     described.spec = spec;
     topo_job_describe(job, &described);
     plan view = {
-        cli, job,
+        cli, job, workload, cli_footprint_of(job, &workload),
         CLI_NEW(cli, uint32_t, TOPO_MAX(job->model.layers.count, job->model.experts.count))};
     topo_writer writer;
     if (cli_emit_start(cli, &writer))
@@ -249,11 +262,13 @@ const cli_command cli_plan_command = {
     .summary = "Check a spec and show it, with no daemon",
     .description = "Shows the layers, experts and weight bytes of each stage and rank, as the "
                    "daemon would place them. A refusal lists every violation and the nearest sizes "
-                   "that work. With --devices it lists the layouts whose weights fit, best first.",
+                   "that work. With --devices it lists the layouts that fit, best first: "
+                   "weights, and the KV cache of one sequence or, under Megatron, gradients and "
+                   "optimizer state.",
     .examples = "topoctl plan --model ./llama-3.1-8b --tp 4 --pp 2\n"
                 "topoctl plan -f job.yaml -o json\n"
                 "# Which layouts hold this model on 64 GPUs?\n"
                 "topoctl plan --model ./qwen3-235b --devices 64 --device-memory 80GiB\n",
-    .options = {cli_spec_file_options, cli_spec_options, plan_options},
+    .options = {cli_spec_file_options, cli_spec_options, plan_options, cli_memory_options},
     .run = run_plan,
 };

@@ -194,11 +194,14 @@ bool cli_checkpoint_init(const cli_reader *reader, cli_checkpoint *checkpoint, c
     }
     checkpoint->index = in_folder(reader, checkpoint, INDEX_NAME);
     checkpoint->config = in_folder(reader, checkpoint, "config.json");
+    const char *quant_config = in_folder(reader, checkpoint, "hf_quant_config.json");
+    checkpoint->quant_config = is_present(quant_config) ? quant_config : NULL;
     if (has_suffix(name, ".safetensors"))
         return add_single_file(reader, checkpoint, name);
     if (!name[0] || strcmp(name, "config.json") == 0 || strcmp(name, INDEX_NAME) == 0)
         return add_folder(reader, checkpoint);
     checkpoint->config = path;
+    checkpoint->quant_config = NULL;
     return true;
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     const char *folder;
     const char *index;        /* the path of its index, which need not exist */
     const char *config;       /* likewise */
+    const char *quant_config; /* that of hf_quant_config.json; NULL if there is none */
     cli_weights_file **files; /* by name; none if the folder has no weights */
     size_t file_count;
     topo_map tensors;

@@ -1,140 +1,137 @@
-#include "client/cli/formats/huggingface/audit.h"
-
-#include <inttypes.h>
+/* Holds a checkpoint against the tensors that its rules call for, in both directions. */
+#include <fnmatch.h>
+#include <stdio.h>
 
 #include "base/text.h"
-#include "client/cli/framework/print.h"
+#include "client/cli/formats/huggingface/build.h"
+#include "topology/tensor.h"
 
-void cli_audit_fini(cli_audit *audit) {
-    topo_map_fini(&audit->claimed);
+/* Exporters differ in whether a single number has the shape [] or [1]. */
+static bool is_single(const uint64_t *shape, size_t dim_count) {
+    return dim_count == 0 || (dim_count == 1 && shape[0] == 1);
 }
 
-void cli_fill_name(const char *pattern, uint64_t layer, uint64_t expert, char out[CLI_NAME_SIZE]) {
-    size_t size = 0;
-    for (const char *at = pattern; *at; at++) {
-        if (*at != '{') {
-            out[size++] = *at;
-            continue;
-        }
-        uint64_t number = at[1] == 'l' ? layer : expert;
-        size += (size_t)snprintf(out + size, CLI_NAME_SIZE - size, "%" PRIu64, number);
-        at += strcspn(at, "}");
-    }
-    out[size] = '\0';
+static bool has_shape(const cli_stored_tensor *stored, const Topod__V1__TensorSpec *tensor) {
+    return cli_stored_has_shape(stored, tensor->shape, tensor->n_shape) ||
+           (!tensor->n_splits && is_single(stored->shape, stored->dim_count) &&
+            is_single(tensor->shape, tensor->n_shape));
 }
 
-static bool check_stored(const cli_audit *audit, const Topod__V1__TensorSpec *tensor,
-                         const char *name, const cli_stored_tensor *stored,
-                         const cli_stored_tensor *sibling) {
-    cli_context *cli = audit->cli;
-    const cli_checkpoint *checkpoint = audit->checkpoint;
+static void check_stored(cli_build *b, const Topod__V1__TensorSpec *tensor, const char *name,
+                         const cli_stored_tensor *stored, const cli_stored_tensor *sibling) {
+    const cli_checkpoint *checkpoint = b->checkpoint;
+    topo_arena *arena = b->scope.arena;
     if (!stored)
-        return cli_fail(cli, "%s: lacks the tensor %s, which %s calls for",
-                        checkpoint->file_count == 1 ? checkpoint->files[0]->path
-                                                    : checkpoint->folder,
-                        name, audit->config->path);
-    if (!cli_stored_has_shape(stored, tensor->shape, tensor->n_shape))
-        return cli_fail(cli, "%s: %s has the shape %s, but %s makes it %s", stored->file->path,
-                        name, cli_show_shape(cli, stored->shape, stored->dim_count),
-                        audit->config->path, cli_show_shape(cli, tensor->shape, tensor->n_shape));
-    if (sibling && strcmp(stored->dtype, sibling->dtype) != 0)
-        return cli_fail(cli, "%s: %s is %s, but %s is %s; a layer's experts must be alike",
-                        stored->file->path, name, stored->dtype, sibling->name, sibling->dtype);
-    return true;
+        cli_build_refuse(b, "%s: lacks the tensor %s, which %s calls for",
+                         checkpoint->file_count == 1 ? checkpoint->files[0]->path
+                                                     : checkpoint->folder,
+                         name, b->config->main.path);
+    else if (!has_shape(stored, tensor))
+        cli_build_refuse(b, "%s: %s has the shape %s, but %s makes it %s", stored->file->path, name,
+                         cli_arena_shape(arena, stored->shape, stored->dim_count),
+                         b->config->main.path,
+                         cli_arena_shape(arena, tensor->shape, tensor->n_shape));
+    else if (sibling && (strcmp(stored->dtype, sibling->dtype) != 0 ||
+                         stored->dim_count != sibling->dim_count))
+        cli_build_refuse(b, "%s: %s is %s %s, unlike %s; a layer's experts must be alike",
+                         stored->file->path, name, stored->dtype,
+                         cli_arena_shape(arena, stored->shape, stored->dim_count), sibling->name);
 }
 
-const cli_stored_tensor *cli_audit_claim(cli_audit *audit, const Topod__V1__TensorSpec *tensor,
-                                         uint64_t layer) {
-    uint64_t count = strstr(tensor->name, "{expert}") ? audit->config->experts : 1;
+const cli_stored_tensor *cli_audit_claim(cli_build *b, const Topod__V1__TensorSpec *tensor,
+                                         const char *name) {
+    const char *mark = strstr(name, TOPO_EXPERT_MARK);
     const cli_stored_tensor *sibling = NULL;
-    for (uint64_t expert = 0; expert < count; expert++) {
-        char name[CLI_NAME_SIZE];
-        cli_fill_name(tensor->name, layer, expert, name);
-        const cli_stored_tensor *stored = cli_checkpoint_find(audit->checkpoint, name);
-        if (!check_stored(audit, tensor, name, stored, sibling))
+    for (uint32_t expert = 0; expert < (mark ? b->model->experts : 1); expert++) {
+        char own[TOPO_MAX_NAME + 1];
+        if (mark)
+            snprintf(own, sizeof own, "%.*s%u%s", (int)(mark - name), name, expert,
+                     mark + strlen(TOPO_EXPERT_MARK));
+        const cli_stored_tensor *stored = cli_checkpoint_find(b->checkpoint, mark ? own : name);
+        check_stored(b, tensor, mark ? own : name, stored, sibling);
+        if (!stored || b->scope.failed)
             return NULL;
-        if (!topo_map_puts(&audit->claimed, stored->name, audit))
-            cli_need(NULL);
+        cli_build_note(&b->claimed, stored->name, strlen(stored->name), stored);
         sibling = stored;
     }
     return sibling;
 }
 
-typedef enum {
-    DRAFT_LAYER,
-    TIED_HEAD,
-    ROTARY_TABLE,
-    UNKNOWN,
-} leftover;
-
-static bool in_draft_layer(const cli_config *config, const char *name) {
-    static const char prefix[] = "model.layers.";
-    if (strncmp(name, prefix, strlen(prefix)) != 0)
-        return false;
-    const char *digits = name + strlen(prefix);
-    uint64_t layer;
-    return topo_parse_u64(digits, strcspn(digits, "."), &layer) && layer >= config->layers &&
-           layer < config->layers + config->draft_layers;
-}
-
-static leftover classify(const cli_config *config, const char *name) {
-    if (in_draft_layer(config, name))
-        return DRAFT_LAYER;
-    if (strcmp(name, "lm_head.weight") == 0)
-        return TIED_HEAD;
-    if (strstr(name, "rotary_emb.inv_freq") || strstr(name, "rotary_emb.cos_cached") ||
-        strstr(name, "rotary_emb.sin_cached"))
-        return ROTARY_TABLE;
-    return UNKNOWN;
-}
-
+/* A `skip`, or with no rule the tensors that none covers. */
 typedef struct {
+    const cli_rule *rule;
+    const char *pattern;
+    const char *reason;
     const cli_stored_tensor *first;
     size_t count;
 } tally;
 
-static const char *show_tally(cli_context *cli, const tally *found) {
-    if (found->count == 1)
-        return found->first->name;
-    return cli_sprintf(cli, "%s and %zu more", found->first->name, found->count - 1);
+/* A pattern's {layer} matches any number, which `layer` then is. */
+static bool covers(cli_build *b, tally *skip, const char *name) {
+    const char *pattern = skip->pattern, *mark = strstr(pattern, TOPO_LAYER_MARK);
+    uint64_t layer = 0;
+    if (mark) {
+        size_t start = (size_t)(mark - pattern);
+        size_t digits = strncmp(name, pattern, start) == 0 ? strspn(name + start, "0123456789") : 0;
+        if (!digits || !topo_parse_u64(name + start, digits, &layer))
+            return false;
+        name += start + digits;
+        pattern = mark + strlen(TOPO_LAYER_MARK);
+    }
+    if (fnmatch(pattern, name, 0) != 0)
+        return false;
+    if (mark)
+        cli_scope_bind(&b->scope, "layer", cli_number_value((double)layer));
+    bool applies = cli_rule_applies(&b->scope, skip->rule);
+    if (applies && !skip->reason)
+        skip->reason = cli_build_reason(b);
+    cli_scope_unbind(&b->scope, 0);
+    return applies;
 }
 
-static void warn_of(const cli_audit *audit, const tally found[], cli_warnings *warnings) {
-    cli_context *cli = audit->cli;
-    uint64_t layers = audit->config->layers;
-    if (found[DRAFT_LAYER].count)
-        cli_warnings_add(cli, warnings,
-                         "left out layer %" PRIu64 "%s (%s): the config has %" PRIu64
-                         " layers, and what follows them is for multi-token prediction",
-                         layers, audit->config->draft_layers > 1 ? " and later" : "",
-                         show_tally(cli, &found[DRAFT_LAYER]), layers);
-    if (found[TIED_HEAD].count)
-        cli_warnings_add(cli, warnings,
-                         "left out lm_head.weight: the config ties it to the embedding");
-    if (found[ROTARY_TABLE].count)
-        cli_warnings_add(cli, warnings, "left out %s: loaders compute the rotary tables",
-                         show_tally(cli, &found[ROTARY_TABLE]));
+static void list_skips(cli_build *b, const cli_rule *rules, tally **skips, size_t *count) {
+    for (const cli_rule *rule = rules; rule; rule = rule->next) {
+        b->scope.statement = rule->statement;
+        if (rule->statement->verb == CLI_VERB_SKIP)
+            *CLI_BUILD_ADD(b, *skips, *count) =
+                (tally){rule, cli_scope_fill(&b->scope, rule->statement->word, false)};
+    }
 }
 
-bool cli_audit_rest(const cli_audit *audit, cli_warnings *warnings) {
-    tally found[UNKNOWN + 1] = {0};
-    for (size_t i = 0; i < audit->checkpoint->file_count; i++) {
-        const cli_weights_file *file = audit->checkpoint->files[i];
-        for (size_t j = 0; j < file->tensor_count; j++) {
+static void report(cli_build *b, const tally *found) {
+    const char *names = found->first->name;
+    if (found->count > 1)
+        names = cli_arena_printf(b->scope.arena, "%s and %zu more", names, found->count - 1);
+    if (found->rule)
+        cli_arena_warn(b->scope.arena, b->warnings, "left out %s: %s", names, found->reason);
+    else
+        cli_build_refuse(b,
+                         "%s: unknown tensor %s: the rules for %s have no such tensor, so how to "
+                         "cut it is not known; correct %s, or give --rules (see docs/rules.md)",
+                         found->first->file->path, names, b->model->architecture,
+                         b->config->main.path);
+}
+
+void cli_audit_rest(cli_build *b) {
+    tally *tallies = NULL;
+    size_t count = 0;
+    list_skips(b, b->family, &tallies, &count);
+    list_skips(b, b->method, &tallies, &count);
+    *CLI_BUILD_ADD(b, tallies, count) = (tally){0};
+    for (size_t i = 0; i < b->checkpoint->file_count; i++) {
+        const cli_weights_file *file = b->checkpoint->files[i];
+        for (size_t j = 0; j < file->tensor_count && !b->scope.failed; j++) {
             const cli_stored_tensor *stored = &file->tensors[j];
-            if (topo_map_gets(&audit->claimed, stored->name))
+            if (topo_map_gets(&b->claimed, stored->name))
                 continue;
-            tally *kind = &found[classify(audit->config, stored->name)];
+            tally *kind = tallies;
+            while (kind->rule && !covers(b, kind, stored->name))
+                kind++;
             if (kind->count++ == 0)
                 kind->first = stored;
         }
     }
-    if (found[UNKNOWN].count)
-        return cli_fail(audit->cli,
-                        "%s: unknown tensor %s: the %s of %s has no such tensor, so how to cut it "
-                        "is not known; correct the config, or list the tensors in a spec file",
-                        found[UNKNOWN].first->file->path, show_tally(audit->cli, &found[UNKNOWN]),
-                        audit->config->architecture->class_name, audit->config->path);
-    warn_of(audit, found, warnings);
-    return true;
+    for (size_t i = 0; i < count && !b->scope.failed; i++)
+        if (tallies[i].first)
+            report(b, &tallies[i]);
 }

@@ -1,32 +1,35 @@
-/* A Hugging Face config.json, reduced to what decides the names and shapes of tensors.
- *
- * Keys are read as transformers reads them, in old and new spellings. One that the architecture
- * does not use may hold anything.
- */
+/* A Hugging Face config.json, and the quantisation that it or hf_quant_config.json declares. Which
+ * keys matter is for the rules to say; one that they do not read may hold anything. */
 #pragma once
 
-#include "client/cli/formats/huggingface/architectures.h"
-#include "client/cli/framework/context.h"
+#include <jansson.h>
 
-/* All of it lies in the context's arena. Sizes are below 2^24, so their products are safe. */
+#include "client/cli/formats/reader.h"
+
 typedef struct {
     const char *path;
-    const cli_architecture *architecture;
-    char *dtype;         /* as safetensors spells it; NULL if not given */
-    unsigned has;        /* CLI_HAS_* of the whole model */
-    unsigned *layer_has; /* and of each layer, the former included */
+    const char *text; /* NULL if there is no such file */
+    json_t *object;
+} cli_config_file;
 
-    uint64_t layers, draft_layers; /* the latter predict further tokens, after the model proper */
-    uint64_t hidden, vocabulary, mlp;
-    uint64_t heads, kv_heads, head_dim;
-    uint64_t q_rank, kv_rank, nope_dim, rope_dim, value_dim; /* latent attention */
-    uint64_t experts, expert_mlp, shared_experts;
-
-    uint64_t block[2];  /* FP8: the rows and columns that share a scale; 0 if not quantised */
-    char **unquantised; /* modules, or parts of their names, that stay as they were */
-    size_t unquantised_count;
+typedef struct {
+    cli_config_file main, beside;  /* the latter is hf_quant_config.json */
+    const char *type, *class_name; /* either may be NULL */
+    const char *dtype;             /* as safetensors spells it; NULL if not given */
+    const json_t *quantisation;    /* NULL if there is none */
+    const char *method;
 } cli_config;
 
-/* Parses `text`, which it may change. Errors name `path` and, for a value, its line. */
-TOPO_MUST_USE bool cli_config_parse(cli_context *cli, const char *path, topo_buf *text,
-                                    cli_config *config);
+/* Parses the files, whose paths and texts are set. Call fini whatever the result. */
+TOPO_MUST_USE bool cli_config_parse(const cli_reader *reader, cli_config *config);
+void cli_config_fini(cli_config *config);
+
+/* The key of the language model, which may be nested in text_config. NULL if it is absent. */
+const json_t *cli_config_key(const cli_config *config, const char *key);
+
+/* "config.json: line 7: KEY, which is VALUE,", for the start of a complaint. */
+const char *cli_config_describe(const cli_config *config, topo_arena *arena, const char *key,
+                                const json_t *value);
+
+/* "BF16" for torch's "bfloat16", and so on for the other wide floats; otherwise NULL. */
+const char *cli_torch_dtype(const char *name);
