@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import http.client
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ import pytest
 
 from harness import web
 from harness.daemon import Daemon, topoctl
-from harness.paths import TOPOD
+from harness.paths import ROOT, TOPOD
 from harness.relay import Relay
 from harness.waiting import PATIENCE, eventually
 from harness.wire import Client, job_spec, refused
@@ -127,24 +128,30 @@ def test_users_whom_a_namespace_cannot_tell_from_the_daemons_own_are_refused(cli
         client_as(BO, daemon).call("ListJobs")
 
 
-def test_the_members_of_a_group_come_and_go_without_a_signal(start_daemon, client_as, tmp_path):
+def test_the_members_of_the_packages_group_come_and_go_without_a_signal(
+    start_daemon, client_as, tmp_path
+):
     (tmp_path / "passwd").write_text(PASSWD)
     group = tmp_path / "group"
-    group.write_text("team:x:61000:gone,ada\n")
+    group.write_text("topod:x:61000:gone,ada\n")
     script = (
         'mount --bind "$0/passwd" /etc/passwd && mount --bind "$0/group" /etc/group && exec "$@"'
     )
     prefix = needs("unshare", "--mount", "sh", "-c", script, str(tmp_path))
-    daemon = start_daemon("--allow-group", "team", prefix=prefix)
+    unit = (ROOT / "deploy/systemd/topod.service").read_text()
+    assert not re.search("^PrivateUsers", unit, re.M), "it would hide the callers' users"
+    daemon = start_daemon(
+        env=dict(re.findall(r"^Environment=(TOPOD_\w+)=(.*)", unit, re.M)), prefix=prefix
+    )
     ada, bo, cy = (client_as(user, daemon) for user in (ADA, BO, CY))
 
     assert ada.apply(job_spec("chat")).job.updated_by == "ada"
-    with refused("PERMISSION_DENIED", "usermod -aG team"):
+    with refused("PERMISSION_DENIED", "usermod -aG topod"):
         bo.call("ListJobs")
     revoked, kept = ada.stream("Watch", job="chat"), cy.stream("Watch", job="chat")
     assert next(revoked).revision == next(kept).revision == 1
 
-    group.write_text("team:x:61000:bo\n")
+    group.write_text("topod:x:61000:bo\n")
     with refused("PERMISSION_DENIED", f"uid {ADA}"):
         next(revoked)
     eventually(lambda: "reloaded" in daemon.log)

@@ -21,8 +21,7 @@ static void emit(topo_writer *writer, yaml_event_t *event, int made) {
 static void emit_scalar(topo_writer *writer, const char *text, yaml_scalar_style_t style) {
     yaml_event_t event;
     emit(writer, &event,
-         yaml_scalar_event_initialize(&event, NULL, NULL, (const yaml_char_t *)text, -1, 1, 1,
-                                      style));
+         yaml_scalar_event_initialize(&event, NULL, NULL, (yaml_char_t *)text, -1, 1, 1, style));
 }
 
 /* Whether some YAML reader would take these bare characters for a number, date, boolean or null. */
