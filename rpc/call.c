@@ -84,7 +84,7 @@ void rpc_call_end(rpc_call *call, topo_code code) {
         return;
     call->ended = true;
     call->code = code;
-    call->request_due_ms = 0;
+    call->request_due_ms = call->message_due_ms = 0;
     stop_expecting(call);
     if (call->keeps_alive)
         rpc_session_let_idle(call->stream.session);
@@ -216,4 +216,16 @@ void rpc_call_keep_alive(rpc_call *call, uint32_t silence_ms) {
         return;
     call->keeps_alive = true;
     rpc_session_keep_alive(call->stream.session, silence_ms / 2, silence_ms - silence_ms / 2);
+}
+
+void rpc_call_expect_message(rpc_call *call, uint32_t silence_ms) {
+    if (call->ended)
+        return;
+    call->message_due_ms = rpc_engine_now_ms(call->stream.session->engine) + silence_ms;
+    call->overdue = false;
+    rpc_call_set_timer(call);
+}
+
+bool rpc_call_fell_silent(const rpc_call *call) {
+    return call->overdue || call->stream.session->fault.what == rpc_ping_unanswered;
 }

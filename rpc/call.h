@@ -148,3 +148,11 @@ void rpc_call_resume(rpc_call *call);
 /* For as long as this call is open, pings its connection when that is quiet, and closes it once the
  * client has been silent for `silence_ms`. Time for which the loop itself stalled is forgiven. */
 void rpc_call_keep_alive(rpc_call *call, uint32_t silence_ms);
+
+/* Ends the call with UNAVAILABLE unless this is called again within `silence_ms`, for a message
+ * that has come. Unlike a ping, a message cannot come from a proxy. Stalls are forgiven here too.
+ */
+void rpc_call_expect_message(rpc_call *call, uint32_t silence_ms);
+
+/* In `done`: whether it was ended by one of those two. */
+bool rpc_call_fell_silent(const rpc_call *call);

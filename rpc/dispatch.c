@@ -7,6 +7,8 @@
 
 /* The arena's first block: enough for a usual query, and small enough for 100,000 that wait.
  * Streams build their replies elsewhere. */
+#define LAST_MOMENT_MS 250
+
 #define UNARY_ARENA_SIZE 1536
 #define STREAM_ARENA_SIZE 512
 
@@ -24,10 +26,17 @@ static void on_timer(rpc_timer *timer) {
         /* Nothing else can be sent on a connection in the middle of a block of headers. */
         rpc_session_abort(stream->session, TOPO_DEADLINE_EXCEEDED, "its headers took too long",
                           NULL);
+    } else if (timer->due_ms == call->message_due_ms && !call->overdue) {
+        /* Timers run before reads, so after a stall the message may only be unread. */
+        call->overdue = true;
+        call->message_due_ms = rpc_engine_now_ms(stream->session->engine) + LAST_MOMENT_MS;
+        rpc_call_set_timer(call);
     } else if (call->ended || rpc_stream_unsent(stream)) {
         /* A status would wait behind messages that the client is not reading. */
         rpc_call_end(call, TOPO_DEADLINE_EXCEEDED);
         rpc_stream_reset(stream, NGHTTP2_CANCEL);
+    } else if (timer->due_ms == call->message_due_ms) {
+        rpc_call_finish(call, TOPO_UNAVAILABLE, "no heartbeat came in time");
     } else if (timer->due_ms == call->deadline_ms) {
         rpc_call_finish(call, TOPO_DEADLINE_EXCEEDED, "the deadline passed");
     } else {
@@ -44,6 +53,8 @@ void rpc_call_set_timer(rpc_call *call) {
     uint64_t due_ms = call->has_headers ? call->deadline_ms : 0;
     if (call->request_due_ms && (!due_ms || call->request_due_ms < due_ms))
         due_ms = call->request_due_ms;
+    if (call->message_due_ms && (!due_ms || call->message_due_ms < due_ms))
+        due_ms = call->message_due_ms;
     if (!due_ms)
         rpc_engine_clear_timer(engine, &call->timer);
     else if (!call->timer.slot || call->timer.due_ms != due_ms)

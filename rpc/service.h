@@ -74,6 +74,7 @@ struct rpc_call {
     uint64_t start_ns;
     uint64_t deadline_ms;
     uint64_t request_due_ms; /* 0 unless part of a request is awaited */
+    uint64_t message_due_ms; /* 0 unless rpc_call_expect_message has been called */
     nghttp2_rcbuf *authorization;
     nghttp2_rcbuf *unknown_path;
     char *status_message; /* encoded */
@@ -87,6 +88,7 @@ struct rpc_call {
     bool responding;      /* the response's headers are queued */
     bool reply_expected;
     bool keeps_alive;
+    bool overdue; /* that time has passed once, and is being given a last moment */
     bool ended;
     bool reported; /* `done` has come */
 };

@@ -13,6 +13,7 @@
 #define STALL_MS 100
 
 const char rpc_closed_by_peer[] = "it hung up";
+const char rpc_ping_unanswered[] = "it did not answer a ping";
 
 static void on_keepalive_timer(rpc_timer *timer);
 
@@ -148,7 +149,7 @@ static void on_keepalive_timer(rpc_timer *timer) {
     if (session->fault.what)
         return;
     if (keepalive->pinging && now_ms - timer->due_ms <= STALL_MS) {
-        rpc_session_abort(session, TOPO_UNAVAILABLE, "it did not answer a ping", NULL);
+        rpc_session_abort(session, TOPO_UNAVAILABLE, rpc_ping_unanswered, NULL);
         return;
     }
     if (now_ms < keepalive->heard_ms + keepalive->ping_after_ms) {

@@ -30,8 +30,8 @@ typedef struct {
     const char *detail; /* may be NULL */
 } rpc_fault;
 
-/* A `what`. */
-extern const char rpc_closed_by_peer[];
+/* Two of them. */
+extern const char rpc_closed_by_peer[], rpc_ping_unanswered[];
 
 static inline void rpc_fault_describe(const rpc_fault *fault, topo_error *out) {
     topo_error_set(out, fault->code, fault->detail ? "%s (%s)" : "%s", fault->what, fault->detail);
