@@ -5,7 +5,7 @@ if not cmocka_dep.found()
   subdir_done()
 endif
 
-foreach part : ['base', 'topology', 'rpc', 'store', 'server', 'membership', 'hang', 'ops', 'lib', 'cli', 'models']
+foreach part : ['base', 'topology', 'rpc', 'store', 'server', 'hang', 'ops', 'lib', 'cli', 'models']
   subdir('unit' / part)
 endforeach
 subdir('fuzz')

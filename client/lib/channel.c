@@ -197,9 +197,10 @@ static bool settle(client_channel *channel, client_retry *retry, uint64_t deadli
     return false;
 }
 
-/* When to give up on one endpoint or name, so that time is left for the others. */
+/* When to give up on one endpoint or name, so that time is left for the others. With no end to the
+ * time, there may be others behind one address. */
 static uint64_t patience(const client_channel *channel, const client_retry *retry) {
-    if (!channel->has_choice)
+    if (!channel->has_choice && retry->deadline_ms != CLIENT_FOREVER)
         return retry->deadline_ms;
     uint64_t ms =
         doubled(FIRST_PATIENCE_MS, retry->rounds ? retry->rounds - 1 : 0, LONGEST_PATIENCE_MS);

@@ -18,6 +18,11 @@
 #define SOUND_MS 1000
 #define FAREWELL_MS 1000
 
+/* A daemon that answers no new Join within the first time is left, and so is one that answers no
+ * heartbeat within two of its intervals, or the second time. A proxy may be answering its pings. */
+#define FIRST_ANSWER_MS 8000
+#define MIN_PATIENCE_MS 2000
+
 struct client_follower {
     client_follow_options options;
     uint64_t job_deadline_ms;
@@ -81,11 +86,14 @@ static ProtobufCMessage *opening(client_follower *follower, topo_arena *arena, t
     if (token && follower->answered) {
         last = decode(follower->reply_type, &follower->latest, arena, error);
         *token = (char *)client_string(last, "resume_token");
-    } else if (follower->joins) {
-        last = decode(request->descriptor, &follower->report, arena, error);
-        if (last)
-            ((Topod__V1__JoinRequest *)request)->report =
-                ((const Topod__V1__JoinRequest *)last)->report;
+    } else if (follower->report.size) {
+        const Topod__V1__JoinRequest *first = (const Topod__V1__JoinRequest *)request;
+        Topod__V1__JoinRequest *join = decode(request->descriptor, &follower->report, arena, error);
+        if (join) {
+            join->job = first->job;
+            join->host = first->host;
+        }
+        last = request = (ProtobufCMessage *)join;
         follower->report_unsent = false;
     }
     pthread_mutex_unlock(&follower->lock);
@@ -121,17 +129,52 @@ static bool publish(client_follower *follower, const ProtobufCMessage *reply, to
     return ok;
 }
 
+/* The heartbeats of one stream. */
+typedef struct {
+    uint64_t interval_ms;
+    uint64_t next_ms;   /* when one is to be sent, or CLIENT_FOREVER */
+    uint64_t answer_ms; /* when the daemon must have said something, or CLIENT_FOREVER */
+} heartbeats;
+
+/* Notes a sign of life. Returns whether that is all that the reply is. */
+static bool hear(heartbeats *beats, const ProtobufCMessage *reply) {
+    beats->answer_ms = CLIENT_FOREVER;
+    if (reply->descriptor != &topod__v1__join_response__descriptor)
+        return false;
+    uint32_t interval_ms = ((const Topod__V1__JoinResponse *)reply)->heartbeat_ms;
+    if (interval_ms && !beats->interval_ms)
+        beats->next_ms = client_deadline(beats->interval_ms = interval_ms);
+    return interval_ms != 0;
+}
+
+static bool beat(heartbeats *beats, rpc_request *call, bool idle, topo_error *error) {
+    static const Topod__V1__JoinRequest empty = TOPOD__V1__JOIN_REQUEST__INIT;
+    uint64_t now_ms = topo_monotonic_ms();
+    if (idle && now_ms >= beats->answer_ms)
+        return topo_fail(error, TOPO_UNAVAILABLE, "the daemon has stopped answering");
+    if (!call || now_ms < beats->next_ms)
+        return true;
+    rpc_request_send(call, &empty.base);
+    beats->next_ms = now_ms + beats->interval_ms;
+    beats->answer_ms =
+        TOPO_MIN(beats->answer_ms, now_ms + TOPO_MAX(2 * beats->interval_ms, MIN_PATIENCE_MS));
+    return true;
+}
+
 /* Passes messages both ways until the stream ends, and says why it did. */
 static void relay(client_follower *follower, topo_error *error) {
     /* A resumed Watch may have nothing to say, so time alone shows that it was accepted. */
     uint64_t timeout_ms = SOUND_MS, farewell_ms = CLIENT_FOREVER;
+    heartbeats beats = {.next_ms = CLIENT_FOREVER,
+                        .answer_ms =
+                            client_deadline(follower->joins ? FIRST_ANSWER_MS : CLIENT_FOREVER)};
     for (bool ok = true; ok;) {
         topo_arena arena = {0};
         void *reply = NULL;
         client_event event =
             client_stream_next(&follower->stream, timeout_ms, &arena, &reply, error);
         if (event == CLIENT_MESSAGE)
-            ok = publish(follower, reply, error);
+            ok = hear(&beats, reply) || publish(follower, reply, error);
         else if (event == CLIENT_IDLE && !follower->joins)
             set_trouble(follower, TOPO_OK, "");
         else if (event != CLIENT_IDLE)
@@ -143,8 +186,12 @@ static void relay(client_follower *follower, topo_error *error) {
         if (follower->leaving && farewell_ms == CLIENT_FOREVER)
             farewell_ms = client_deadline(FAREWELL_MS);
         pthread_mutex_unlock(&follower->lock);
-        timeout_ms = farewell_ms == CLIENT_FOREVER ? CLIENT_FOREVER : FAREWELL_MS;
-        if (ok && topo_monotonic_ms() >= farewell_ms)
+        bool leaving = farewell_ms != CLIENT_FOREVER;
+        ok = ok && (leaving || beat(&beats, follower->stream.call, event == CLIENT_IDLE, error));
+        uint64_t now_ms = topo_monotonic_ms();
+        uint64_t due_ms = leaving ? farewell_ms : TOPO_MIN(beats.next_ms, beats.answer_ms);
+        timeout_ms = due_ms == CLIENT_FOREVER ? CLIENT_FOREVER : due_ms - TOPO_MIN(now_ms, due_ms);
+        if (ok && now_ms >= farewell_ms)
             ok = topo_fail(error, TOPO_CANCELLED, "cancelled");
     }
 }
@@ -190,8 +237,11 @@ static bool is_final(const client_follower *follower, const topo_error *error) {
         return false;
     if (error->code == TOPO_NOT_FOUND && !follower->answered)
         return topo_monotonic_ms() >= follower->job_deadline_ms;
-    /* Once admitted, only the daemon's own word ends it: not a bad certificate on one replica. */
-    return follower->stream.from_server || !follower->answered;
+    /* Once admitted, only the daemon's own word ends it: not a bad certificate on one replica. And
+     * a host, whose workers may be running, goes only for a word about itself or its job. */
+    bool verdict = error->code == TOPO_NOT_FOUND || error->code == TOPO_FAILED_PRECONDITION ||
+                   error->code == TOPO_ALREADY_EXISTS || error->code == TOPO_INVALID_ARGUMENT;
+    return !follower->answered || (follower->stream.from_server && (verdict || !follower->joins));
 }
 
 static void *follow(void *user) {
@@ -226,6 +276,10 @@ static bool copy_request(client_follower *follower, const ProtobufCMessage *requ
     if (!follower->request || !client_method_of(request, true, &follower->stream.method, error))
         return false;
     follower->reply_type = follower->stream.method.reply;
+    Topod__V1__Host *host =
+        follower->joins ? ((Topod__V1__JoinRequest *)follower->request)->host : NULL;
+    if (host)
+        host->heartbeats = true;
     char **id = client_member(follower->request, "host.process_id", PROTOBUF_C_TYPE_STRING);
     if (!id || **id)
         return true;
@@ -364,14 +418,12 @@ bool client_follower_trouble(client_follower *follower, topo_error *why) {
     return code != TOPO_OK;
 }
 
-bool client_follower_report(client_follower *follower, const Topod__V1__WorkerReport *report,
+bool client_follower_report(client_follower *follower, const Topod__V1__JoinRequest *reports,
                             topo_error *error) {
     if (!is_ours(follower, error))
         return false;
-    Topod__V1__JoinRequest request = TOPOD__V1__JOIN_REQUEST__INIT;
-    request.report = (Topod__V1__WorkerReport *)report;
     pthread_mutex_lock(&follower->lock);
-    bool ok = replace(&follower->report, &request.base, error);
+    bool ok = replace(&follower->report, &reports->base, error);
     follower->report_unsent |= ok;
     pthread_mutex_unlock(&follower->lock);
     client_channel_wake(follower->stream.channel);

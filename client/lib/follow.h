@@ -1,8 +1,8 @@
 /* Following a stream of states (Join, Watch) on a thread of its own, which blocks every signal.
  *
- * The thread answers the daemon's pings whatever the caller is doing, and keeps only the latest
- * reply. When the stream breaks it opens another, on any replica, for as long as it takes: a Watch
- * with its resume token, a Join with the latest report. Any thread may call these functions.
+ * The thread exchanges heartbeats with the daemon whatever the caller is doing, and keeps only the
+ * latest reply. When the stream breaks it opens another, on any replica, for as long as it takes: a
+ * Watch with its resume token, a Join with the latest report. Any thread may call these functions.
  */
 #pragma once
 
@@ -43,9 +43,10 @@ int client_follower_fd(const client_follower *follower);
 /* Whether it is without a stream, and if so why. */
 bool client_follower_trouble(client_follower *follower, topo_error *why);
 
-/* For a Join: sends `report` now, and again with each new stream. Copies it. */
+/* For a Join: sends a request that has only reports now, and those again with each new stream.
+ * Copies it. */
 TOPO_MUST_USE bool client_follower_report(client_follower *follower,
-                                          const Topod__V1__WorkerReport *report, topo_error *error);
+                                          const Topod__V1__JoinRequest *reports, topo_error *error);
 
 /* Makes every wait, now and later, fail with CANCELLED, and ends the stream. */
 void client_follower_cancel(client_follower *follower);

@@ -79,15 +79,21 @@ static void on_watch_done(srv_call *call, topo_code code) {
 static const srv_handler watch_handler = {
     .message = on_watch_message, .writable = on_watch_writable, .done = on_watch_done};
 
-/* ---- GetStatus ---- */
+/* ---- GetStatus and ListRuns ---- */
 
 typedef struct {
     srv_load load;
     srv_request *request;
 } srv_status_request;
 
+static bool asks_for_runs(const srv_request *request) {
+    return ((const ProtobufCMessage *)request->message)->descriptor ==
+           &topod__v1__list_runs_request__descriptor;
+}
+
 static const char *job_of(const srv_request *request) {
-    return ((const Topod__V1__GetStatusRequest *)request->message)->job;
+    return asks_for_runs(request) ? ((const Topod__V1__ListRunsRequest *)request->message)->job
+                                  : ((const Topod__V1__GetStatusRequest *)request->message)->job;
 }
 
 static void on_loaded(srv_load *load, srv_snapshot *snapshot, const topo_error *failure) {
@@ -103,10 +109,13 @@ static void on_loaded(srv_load *load, srv_snapshot *snapshot, const topo_error *
         return;
     }
     topo_error error;
-    const Topod__V1__GetStatusResponse *status = srv_membership_status(
-        membership_of(request->context), job_of(request), &request->arena, &error);
-    if (status)
-        srv_request_reply(request, &status->base);
+    srv_membership *membership = membership_of(request->context);
+    const void *reply =
+        asks_for_runs(request)
+            ? (void *)srv_membership_runs(membership, job_of(request), &request->arena, &error)
+            : srv_membership_status(membership, job_of(request), &request->arena, &error);
+    if (reply)
+        srv_request_reply(request, reply);
     else
         srv_request_fail(request, &error);
 }
@@ -124,7 +133,7 @@ static void load_newest(srv_request *request) {
 }
 
 /* Without its store, a replica says what it last knew. */
-static void get_status(srv_request *request) {
+static void describe_job(srv_request *request) {
     topo_error error;
     if (!topo_job_name_check(job_of(request), &error))
         srv_request_fail(request, &error);
@@ -189,7 +198,13 @@ static const srv_method methods[] = {
         .path = PATH("GetStatus"),
         .input = &topod__v1__get_status_request__descriptor,
         .role = SRV_ROLE_READER,
-        .request = get_status,
+        .request = describe_job,
+    },
+    {
+        .path = PATH("ListRuns"),
+        .input = &topod__v1__list_runs_request__descriptor,
+        .role = SRV_ROLE_READER,
+        .request = describe_job,
     },
     {
         .path = PATH("ReplaceHost"),

@@ -149,7 +149,7 @@ static void commit(pending *self) {
     } else {
         srv_transaction_put_revision(&transaction, self->draft.number, &self->draft.record);
         srv_transaction_advance(&transaction, self->draft.number, jobs->limits.keep_revisions,
-                                jobs->hooks.pinned_revision(jobs->hooks.arg, change->job));
+                                &jobs->hooks);
     }
     if (srv_transaction_seal(&transaction, &self->error)) {
         if (self->draft.snapshot)
@@ -165,8 +165,9 @@ static void commit(pending *self) {
 static bool check_disturbance(pending *self, topo_error *error) {
     const srv_change *change = &self->change;
     const srv_job_hooks *hooks = &self->jobs->hooks;
+    const topo_job *next = change->kind == SRV_CHANGE_DELETE ? NULL : self->draft.snapshot->job;
     if (change->kind == SRV_CHANGE_ASSIGN ||
-        !hooks->in_use(hooks->arg, change->job, &self->disturbs) || change->force ||
+        !hooks->in_use(hooks->arg, change->job, next, &self->disturbs) || change->force ||
         change->dry_run)
         return true;
     return topo_fail(error, TOPO_FAILED_PRECONDITION,

@@ -7,6 +7,7 @@
 #include "base/buf.h"
 #include "base/map.h"
 #include "server/jobs/storage.h"
+#include "topology/job.h"
 
 typedef struct srv_registry srv_registry;
 
@@ -14,10 +15,11 @@ typedef struct srv_registry srv_registry;
 typedef struct {
     /* `job` has a new newest snapshot, or is deleted. For each job at start-up too. */
     void (*changed)(void *arg, const char *job);
-    /* If a change to `job` would disturb workers, appends which, and returns true. */
-    bool (*in_use)(void *arg, const char *job, topo_buf *out);
-    /* A revision of `job` that must be kept however old it is, or 0. */
-    uint64_t (*pinned_revision)(void *arg, const char *job);
+    /* If making `job` into `next`, or deleting it for NULL, would disturb workers, appends how, and
+     * returns true. */
+    bool (*in_use)(void *arg, const char *job, const topo_job *next, topo_buf *out);
+    /* Whether a revision of `job` must be kept however old it is. */
+    bool (*pins)(void *arg, const char *job, uint64_t revision);
     void *arg;
 } srv_job_hooks;
 

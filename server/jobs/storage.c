@@ -46,12 +46,17 @@ static void on_committed(void *arg, store_outcome outcome, const char *message) 
     commit->committed(commit, outcome == STORE_OK ? NULL : &error);
 }
 
-void srv_commit_start(srv_commit *commit, srv_storage *storage, const store_txn *txn,
-                      srv_committed_fn committed) {
+bool srv_commit_try(srv_commit *commit, srv_storage *storage, const store_txn *txn,
+                    srv_committed_fn committed, topo_error *error) {
     *commit =
         (srv_commit){.storage = storage, .committed = committed, .start_ns = topo_monotonic_ns()};
+    return check_open(storage, error) &&
+           store_commit(storage->store, txn, on_committed, commit, error);
+}
+
+void srv_commit_start(srv_commit *commit, srv_storage *storage, const store_txn *txn,
+                      srv_committed_fn committed) {
     topo_error error;
-    if (!check_open(storage, &error) ||
-        !store_commit(storage->store, txn, on_committed, commit, &error))
+    if (!srv_commit_try(commit, storage, txn, committed, &error))
         committed(commit, &error);
 }

@@ -41,3 +41,7 @@ struct srv_commit {
 /* Calls `committed` once, perhaps at once. */
 void srv_commit_start(srv_commit *commit, srv_storage *storage, const store_txn *txn,
                       srv_committed_fn committed);
+
+/* The same, but in place of calling it at once this fails. */
+TOPO_MUST_USE bool srv_commit_try(srv_commit *commit, srv_storage *storage, const store_txn *txn,
+                                  srv_committed_fn committed, topo_error *error);

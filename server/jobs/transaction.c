@@ -49,7 +49,7 @@ void srv_transaction_drop_revisions(srv_transaction *self) {
 }
 
 void srv_transaction_advance(srv_transaction *self, uint64_t number, uint64_t keep,
-                             uint64_t running) {
+                             const srv_job_hooks *hooks) {
     Topod__Store__V1__JobHead *head = &self->head;
     uint64_t *kept = TOPO_ARENA_NEW(&self->arena, uint64_t, head->n_revisions + 1);
     if (!kept)
@@ -59,7 +59,7 @@ void srv_transaction_advance(srv_transaction *self, uint64_t number, uint64_t ke
         char key[SRV_KEY_SIZE];
         uint64_t old = head->revisions[i];
         /* What does not fit beside the head goes with the next change. */
-        if (head->n_revisions - i >= keep && old != running &&
+        if (head->n_revisions - i >= keep && !hooks->pins(hooks->arg, self->job, old) &&
             self->txn.op_count + 1 < STORE_TXN_MAX)
             add(self, STORE_DELETE, srv_revision_key(self->job, old, key), NULL, 0);
         else
@@ -76,6 +76,7 @@ void srv_transaction_delete(srv_transaction *self, const srv_job *job, const cha
     char **ids = TOPO_ARENA_NEW(&self->arena, char *, DELETE_IDS_KEPT);
     uint64_t *digests = TOPO_ARENA_NEW(&self->arena, uint64_t, job->revision_count);
     const char *run_key = topo_arena_printf(&self->arena, SRV_RUN_PREFIX "%s", self->job);
+    const char *replicas_prefix = topo_arena_printf(&self->arena, SRV_RUN_PREFIX "%s/", self->job);
     if (self->arena.failed)
         return;
     size_t older = TOPO_MIN(head->n_delete_request_ids, DELETE_IDS_KEPT - 1);
@@ -91,6 +92,7 @@ void srv_transaction_delete(srv_transaction *self, const srv_job *job, const cha
     head->n_revisions = 0;
     srv_transaction_drop_revisions(self);
     add(self, STORE_DELETE, run_key, NULL, 0);
+    add(self, STORE_DELETE_PREFIX, replicas_prefix, NULL, 0);
 }
 
 void srv_transaction_forget(srv_transaction *self, const srv_job *job) {

@@ -20,9 +20,9 @@ void srv_transaction_fini(srv_transaction *self);
 void srv_transaction_put_revision(srv_transaction *self, uint64_t number, const topo_buf *record);
 void srv_transaction_drop_revisions(srv_transaction *self);
 
-/* Lists `number` as the newest, and drops those past the newest `keep` other than `running`. */
+/* Lists `number` as the newest, and drops those past the newest `keep` that are not pinned. */
 void srv_transaction_advance(srv_transaction *self, uint64_t number, uint64_t keep,
-                             uint64_t running);
+                             const srv_job_hooks *hooks);
 
 /* Leaves only the head. */
 void srv_transaction_delete(srv_transaction *self, const srv_job *job, const char *request_id);

@@ -1,12 +1,9 @@
 #include "server/membership/membership.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "server/jobs/registry.h"
-#include "server/membership/attempt.h"
-#include "server/membership/copy.h"
+#include "server/membership/driver.h"
 #include "server/membership/watch.h"
 
 srv_membership *srv_membership_new(srv_jobs *jobs, const srv_membership_options *options,
@@ -30,124 +27,86 @@ void srv_membership_drain(srv_membership *membership) {
 void srv_membership_free(srv_membership *membership) {
     if (!membership)
         return;
-    TOPO_MAP_FOREACH (entry, &membership->rooms)
-        srv_room_free(entry->value);
-    topo_map_fini(&membership->rooms);
+    TOPO_MAP_FOREACH (entry, &membership->drivers)
+        srv_driver_free(entry->value);
+    topo_map_fini(&membership->drivers);
     for (size_t i = 0; i < membership->jobs->runtime->loop_count; i++)
         srv_watch_boards_fini(&membership->boards[i]);
     free(membership->boards);
     free(membership);
 }
 
-/* The jobs of the first batch may not be compiled yet, and so may have no rooms. */
-static void open_all_rooms(srv_membership *membership) {
+/* The jobs of the first batch may not be compiled yet, and so may have no drivers. Their machines
+ * must know that the store was away, for hosts could not have joined until now. */
+static void open_all(srv_membership *membership) {
     topo_arena arena = {0};
     size_t count = 0;
     const srv_job **jobs = srv_registry_list(membership->jobs->registry, false, &arena, &count);
-    for (size_t i = 0; jobs && i < count; i++)
-        srv_room_open(membership, jobs[i]->name);
+    for (size_t i = 0; jobs && i < count; i++) {
+        srv_driver *driver = topo_map_gets(&membership->drivers, jobs[i]->name);
+        if (!driver && (driver = srv_driver_open(membership, jobs[i]->name)))
+            srv_driver_tell_health(driver, &(store_health){.reason = ""});
+    }
     topo_arena_fini(&arena);
 }
 
 void srv_membership_store_health(srv_membership *membership, const store_health *health) {
-    uint64_t now_ms = topo_monotonic_ms();
-    bool online = health->ready && health->reachable && health->lease;
-    bool new_lease = health->lease && health->lease != membership->lease;
-    bool back = online && (!membership->online || new_lease);
-    if (membership->online && !online)
-        membership->offline_since_ms = now_ms;
-    membership->online = online;
-    membership->lease = health->lease;
-    if (back)
-        open_all_rooms(membership);
-    TOPO_MAP_FOREACH (entry, &membership->rooms) {
-        srv_room *room = entry->value;
-        if (new_lease)
-            srv_presence_mark_all(&room->presence);
-        if (back)
-            srv_roster_forgive(&room->roster, now_ms);
-        srv_room_wake(room);
+    open_all(membership);
+    TOPO_MAP_FOREACH (entry, &membership->drivers)
+        srv_driver_tell_health(entry->value, health);
+}
+
+/* ---- For jobs/ ---- */
+
+static void on_job_changed(void *membership, const char *job) {
+    srv_driver *driver = srv_driver_open(membership, job);
+    if (driver) {
+        srv_driver_begin(driver);
+        srv_driver_end(driver);
     }
 }
 
-static void on_job_changed(void *arg, const char *job) {
-    srv_membership *membership = arg;
-    srv_room *room = srv_room_open(membership, job);
-    if (!room)
-        return;
-    /* At once, as the name may be a new job's by the room's next turn. */
-    if (!srv_registry_find(membership->jobs->registry, job))
-        srv_room_clear(room);
-    srv_room_wake(room);
+static bool describe_present(void *membership, const char *job, const topo_job *next,
+                             topo_buf *out) {
+    srv_driver *driver = topo_map_gets(&((srv_membership *)membership)->drivers, job);
+    if (!driver)
+        return false;
+    bool any = srv_members_describe_present(driver->members, next, srv_driver_begin(driver), out);
+    srv_driver_end(driver);
+    return any;
 }
 
-static uint64_t running_revision(void *arg, const char *job) {
-    srv_membership *membership = arg;
-    const srv_room *room = topo_map_gets(&membership->rooms, job);
-    return room && srv_run_in_progress(room->roster.run) ? room->roster.run->run->revision : 0;
-}
-
-static bool describe_present(void *arg, const char *job, topo_buf *out) {
-    srv_membership *membership = arg;
-    srv_room *room = topo_map_gets(&membership->rooms, job);
-    if (!room)
-        return false;
-    const srv_roster *roster = &room->roster;
-    bool current = srv_room_refresh(room);
-    size_t count = current ? roster->found.standing : roster->claim_count;
-    bool running = roster->run->run->state == SRV_RUN(RUNNING);
-    if (count) {
-        topo_arena arena = {0};
-        topo_buf_printf(out, "%zu host%s present", count, count == 1 ? " is" : "s are");
-        if (current)
-            topo_buf_printf(out, " (%s)", srv_describe_present(roster, &arena));
-        topo_arena_fini(&arena);
-    } else if (running && (!current || roster->found.seats[SRV_SEAT_UNKNOWN])) {
-        topo_buf_puts(out, "its hosts have yet to reconnect, and may be present");
-    } else {
-        return false;
-    }
-    if (running)
-        topo_buf_printf(out, ", running revision %" PRIu64, roster->run->run->revision);
-    return true;
+static bool pins(void *membership, const char *job, uint64_t revision) {
+    const srv_driver *driver = topo_map_gets(&((srv_membership *)membership)->drivers, job);
+    return driver && srv_members_pin(driver->members, revision);
 }
 
 srv_job_hooks srv_membership_hooks(srv_membership *membership) {
-    return (srv_job_hooks){on_job_changed, describe_present, running_revision, membership};
+    return (srv_job_hooks){on_job_changed, describe_present, pins, membership};
 }
 
+/* ---- Questions ---- */
+
 srv_host_counts srv_membership_counts(srv_membership *membership, const char *job) {
-    srv_room *room = srv_room_current(membership, job, NULL);
-    if (!room)
-        return (srv_host_counts){0};
-    const srv_findings *found = &room->roster.found;
-    uint32_t spare = srv_roster_assigned(&room->roster) ? (uint32_t)found->spare_count : 0;
-    return (srv_host_counts){
-        .present = (uint32_t)found->standing - spare,
-        .missing = found->seats[SRV_SEAT_MISSING],
-        .unknown = found->seats[SRV_SEAT_UNKNOWN],
-        .done = found->seats[SRV_SEAT_DONE],
-        .spare = spare,
-        .ready = found->ready,
-        .run = room->roster.run->run,
-    };
+    const srv_driver *driver = srv_driver_current(membership, job, NULL);
+    return driver ? srv_members_count(driver->members) : (srv_host_counts){0};
 }
 
 Topod__V1__GetStatusResponse *srv_membership_status(srv_membership *membership, const char *job,
                                                     topo_arena *arena, topo_error *error) {
-    srv_room *room = srv_room_current(membership, job, error);
-    if (!room)
-        return NULL;
-    if (!room->status) {
-        srv_room_forget_status(room);
-        room->status = srv_describe_status(&room->roster, room->presence.refusals,
-                                           room->presence.refusal_count, &room->status_arena);
-    }
+    const srv_driver *driver = srv_driver_current(membership, job, error);
     Topod__V1__GetStatusResponse *status =
-        room->status ? srv_copy_into(&room->status->base, arena) : NULL;
-    if (status)
-        status->revision = room->snapshot->number;
-    else
+        driver ? srv_members_status(driver->members, arena) : NULL;
+    if (driver && !status)
         topo_fail_memory(error);
     return status;
+}
+
+Topod__V1__ListRunsResponse *srv_membership_runs(srv_membership *membership, const char *job,
+                                                 topo_arena *arena, topo_error *error) {
+    const srv_driver *driver = srv_driver_current(membership, job, error);
+    Topod__V1__ListRunsResponse *runs = driver ? srv_members_runs(driver->members, arena) : NULL;
+    if (driver && !runs)
+        topo_fail_memory(error);
+    return runs;
 }

@@ -1,21 +1,12 @@
-/* Membership: which hosts are present, which ranks they have, and the run that they share.
+/* Membership: which hosts are present, which ranks they have, and the runs that they share.
  *
- *   Join streams --> sessions --> presence records --> store --> feed --> roster
- *                        ^                                                  |
- *                        '-- replies <-- feed <-- store <-- decisions <-----'
- *
- * Every replica sees the same roster and may take any decision. Each is a compare-and-swap, so one
- * of them wins. A daemon on SQLite is the only replica, and runs the same path.
- *
- * This header is what the rest of the daemon calls: on the coordinator, but for
- * srv_assignment_carry in seating.h.
+ * Every rule is in core/. This folder connects that to streams, timers and the store. This header
+ * is what the rest of the daemon calls, on the coordinator.
  */
 #pragma once
 
-#include "base/arena.h"
-#include "base/buf.h"
 #include "server/jobs/jobs.h"
-#include "server/membership/seating.h"
+#include "server/membership/core/members.h"
 
 typedef struct srv_membership srv_membership;
 
@@ -32,7 +23,7 @@ srv_membership_new(srv_jobs *jobs, const srv_membership_options *options, topo_e
 void srv_membership_drain(srv_membership *membership);
 
 /* Once the store has closed and the worker loops have stopped. The coordinator's loop must run
- * once more, to close a timer. */
+ * once more, to close the timers. */
 void srv_membership_free(srv_membership *membership);
 
 /* Takes every batch, after the registry has. Keys other than its own are ignored. */
@@ -44,20 +35,14 @@ void srv_membership_store_health(srv_membership *membership, const store_health 
 /* What the jobs tell it and ask of it. */
 srv_job_hooks srv_membership_hooks(srv_membership *membership);
 
-/* A job's hosts, as GetStatus counts them, and its runs. Those are borrowed until the next call. */
-typedef struct {
-    uint32_t present, missing, unknown, done, spare;
-    bool ready;
-    const Topod__V1__Run *run;
-    Topod__V1__Run *const *replicas;
-    size_t replica_count;
-} srv_host_counts;
-
 /* All zeros for an unknown job. */
 srv_host_counts srv_membership_counts(srv_membership *membership, const char *job);
 
-/* What GetStatus answers, wholly in `arena`. */
+/* What GetStatus and ListRuns answer, wholly in `arena`. */
 TOPO_MUST_USE Topod__V1__GetStatusResponse *srv_membership_status(srv_membership *membership,
                                                                   const char *job,
                                                                   topo_arena *arena,
                                                                   topo_error *error);
+TOPO_MUST_USE Topod__V1__ListRunsResponse *srv_membership_runs(srv_membership *membership,
+                                                               const char *job, topo_arena *arena,
+                                                               topo_error *error);

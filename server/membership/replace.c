@@ -3,12 +3,9 @@
 #include <inttypes.h>
 
 #include "server/jobs/change.h"
-#include "server/membership/intake.h"
-#include "server/membership/review.h"
-#include "server/membership/room.h"
-#include "server/membership/spares.h"
-#include "topology/assign.h"
-#include "topology/hostname.h"
+#include "server/membership/core/hostset.h"
+#include "server/membership/core/requests.h"
+#include "server/membership/driver.h"
 
 /* How often it starts again because another change came first. */
 #define MAX_TRIES 8
@@ -33,13 +30,13 @@ static bool describe(const srv_snapshot *made, Topod__V1__ReplaceHostResponse *r
     const srv_replacement *last = assignment && assignment->n_replacements
                                       ? assignment->replacements[assignment->n_replacements - 1]
                                       : NULL;
-    uint32_t seat;
-    if (!last || !topo_devices_find_host(&made->job->devices, last->new_host, &seat, NULL))
+    uint32_t host;
+    if (!last || !topo_devices_find_host(&made->job->devices, last->new_host, &host, NULL))
         return topo_fail(error, TOPO_INVALID_ARGUMENT,
                          "request_id made revision %" PRIu64
                          ", which replaced no host; use a new one",
                          made->number);
-    const Topod__V1__HostSet *set = srv_describe_seats(&made->job->devices, &seat, 1, arena);
+    const Topod__V1__HostSet *set = srv_hostset_of_hosts(&made->job->devices, &host, 1, arena);
     if (arena->failed)
         return topo_fail_memory(error);
     reply->revision = made->number;
@@ -57,108 +54,6 @@ static void finish(const srv_replace_request *request, const srv_snapshot *made,
         request->done(request->arg, &reply, NULL);
     else
         request->done(request->arg, NULL, made ? &error : failure);
-}
-
-/* ---- Who takes whose place ---- */
-
-static bool find_old(const srv_roster *roster, const char *name, uint32_t *seat,
-                     topo_error *error) {
-    const topo_job *job = roster->job;
-    if (!srv_roster_assigned(roster))
-        return topo_fail(error, TOPO_FAILED_PRECONDITION, "no host of job %s has ranks yet",
-                         job->spec->name);
-    bool found = topo_devices_find_host(&job->devices, name, seat, error);
-    const srv_replacement *earlier = found ? NULL : srv_roster_barring(roster, name);
-    if (earlier)
-        return topo_fail(error, TOPO_FAILED_PRECONDITION, "host %s was already replaced by %s",
-                         earlier->old_host, earlier->new_host);
-    if (found && *seat >= job->devices.node_count)
-        return topo_fail(error, TOPO_FAILED_PRECONDITION,
-                         "host %s is a spare of job %s, and has no ranks to give up", name,
-                         job->spec->name);
-    return found;
-}
-
-static bool choose_spare(const srv_roster *roster, uint32_t seat, const topo_host *old,
-                         topo_arena *arena, topo_candidate *out, topo_error *error) {
-    topo_candidate *spares = srv_spares_list(roster, arena);
-    if (!spares)
-        return topo_fail_memory(error);
-    const topo_candidate *spare =
-        srv_spares_nearest(roster, seat, spares, roster->found.spare_count);
-    if (!spare)
-        return topo_fail(error, TOPO_FAILED_PRECONDITION,
-                         "job %s has no spare present with the %u device%s that the ranks of %s "
-                         "need; start one, or name the new host",
-                         roster->job->spec->name, old->rank_count, old->rank_count == 1 ? "" : "s",
-                         old->name);
-    *out = *spare;
-    return true;
-}
-
-/* The spare that is present as `name`; failing that, the only one whose short name matches. */
-static const topo_candidate *find_present(const srv_roster *roster, const topo_candidate *spares,
-                                          const char *name) {
-    const topo_candidate *match = NULL;
-    size_t matches = 0;
-    for (size_t i = 0; i < roster->found.spare_count; i++) {
-        topo_host_match how = topo_host_compare(spares[i].name, name);
-        if (how == TOPO_HOST_SAME)
-            return &spares[i];
-        if (how == TOPO_HOST_SHORT && !matches++)
-            match = &spares[i];
-    }
-    return matches == 1 ? match : NULL;
-}
-
-/* What is known of a host that the caller named: from its claim, the job, or an old replacement. */
-static bool find_named(const srv_roster *roster, const char *name, uint32_t old_seat,
-                       topo_arena *arena, topo_candidate *out, topo_error *error) {
-    const topo_devices *devices = &roster->job->devices;
-    const srv_replacement *barring = srv_roster_barring(roster, name);
-    *out = (topo_candidate){.name = barring ? barring->old_host : name};
-    uint32_t seat;
-    if (topo_devices_find_host(devices, name, &seat, error)) {
-        topo_host listed;
-        topo_devices_host(devices, seat, &listed);
-        if (listed.rank_count && !(barring && seat == old_seat))
-            return topo_fail(error, TOPO_FAILED_PRECONDITION,
-                             "host %s has ranks of its own; name a host that has none",
-                             listed.name);
-        *out = (topo_candidate){topo_arena_strdup(arena, listed.name), listed.device_count,
-                                listed.location, listed.location_count};
-    } else if (error->code != TOPO_NOT_FOUND) {
-        return false;
-    }
-    const topo_candidate *spares = srv_spares_list(roster, arena);
-    if (!spares)
-        return topo_fail_memory(error);
-    const topo_candidate *present = find_present(roster, spares, out->name);
-    if (present)
-        *out = *present;
-    return true;
-}
-
-static bool plan(const srv_roster *roster, srv_replacing *replacing, srv_change *change,
-                 topo_error *error) {
-    const Topod__V1__ReplaceHostRequest *asked = replacing->asked;
-    const topo_job *job = roster->job;
-    topo_arena *arena = replacing->request->arena;
-    uint32_t seat;
-    if (!find_old(roster, asked->old_host, &seat, error))
-        return false;
-    topo_host *old = TOPO_ARENA_NEW(arena, topo_host, 1);
-    if (!old)
-        return topo_fail_memory(error);
-    topo_devices_host(&job->devices, seat, old);
-    topo_candidate host;
-    if (!(*asked->new_host ? find_named(roster, asked->new_host, seat, arena, &host, error)
-                           : choose_spare(roster, seat, old, arena, &host, error)))
-        return false;
-    change->comment = *asked->comment ? asked->comment
-                                      : topo_arena_printf(arena, "%s takes the ranks of %s",
-                                                          host.name, old->name);
-    return (change->assignment = topo_assign_replace(job, seat, &host, arena, error)) != NULL;
 }
 
 /* ---- The steps ---- */
@@ -180,10 +75,10 @@ static void on_changed(void *arg, const srv_change_result *result, const topo_er
         finish(replacing->request, NULL, error);
 }
 
-static bool submit(srv_replacing *replacing, const srv_room *room, topo_error *error) {
+static bool submit(srv_replacing *replacing, const srv_driver *driver, topo_error *error) {
     const Topod__V1__ReplaceHostRequest *asked = replacing->asked;
     const srv_replace_request *request = replacing->request;
-    uint64_t newest = room->snapshot->number;
+    uint64_t newest = driver->snapshot->number;
     if (asked->expected_revision && asked->expected_revision != newest)
         return topo_fail(error, TOPO_ABORTED, "job %s is at revision %" PRIu64 ", not %" PRIu64,
                          asked->job, newest, asked->expected_revision);
@@ -195,10 +90,12 @@ static bool submit(srv_replacing *replacing, const srv_room *room, topo_error *e
         .updated_by = request->caller,
         .peer = request->peer,
     };
-    if (!plan(&room->roster, replacing, &change, error) ||
+    change.assignment = srv_members_plan_replacement(driver->members, asked, request->arena,
+                                                     &change.comment, error);
+    if (!change.assignment ||
         !srv_change_submit(replacing->membership->jobs, &change, on_changed, replacing, error))
         return false;
-    replacing->base = srv_snapshot_ref(room->snapshot);
+    replacing->base = srv_snapshot_ref(driver->snapshot);
     return true;
 }
 
@@ -210,8 +107,8 @@ static void on_newest_loaded(srv_load *load, srv_snapshot *snapshot, const topo_
         return;
     }
     topo_error error;
-    const srv_room *room = srv_room_current(replacing->membership, snapshot->name, &error);
-    if (!(room ? submit(replacing, room, &error) : try_again(replacing)))
+    const srv_driver *driver = srv_driver_current(replacing->membership, snapshot->name, &error);
+    if (!(driver ? submit(replacing, driver, &error) : try_again(replacing)))
         finish(request, NULL, &error);
 }
 
@@ -231,8 +128,8 @@ static void begin(srv_replacing *replacing) {
 
 bool srv_replace_check(const Topod__V1__ReplaceHostRequest *asked, topo_error *error) {
     return topo_job_name_check(asked->job, error) &&
-           srv_intake_name("old_host", asked->old_host, error) &&
-           (!*asked->new_host || srv_intake_name("new_host", asked->new_host, error));
+           srv_check_name("old_host", asked->old_host, error) &&
+           (!*asked->new_host || srv_check_name("new_host", asked->new_host, error));
 }
 
 void srv_replace_host(srv_membership *membership, const srv_replace_request *request) {

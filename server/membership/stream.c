@@ -2,28 +2,66 @@
 
 #include <stdlib.h>
 
-#include "server/membership/copy.h"
-#include "server/membership/intake.h"
-#include "server/membership/session.h"
+#include "rpc/copy.h"
+#include "server/access/audit.h"
+#include "server/membership/core/requests.h"
+#include "server/membership/driver.h"
 
-struct srv_encoded_reply {
+/* So many heartbeats go into the host time-out, if they are no further apart than the second. */
+#define HEARTBEATS_PER_TIMEOUT 5
+#define MAX_HEARTBEAT_MS 3000
+
+typedef struct {
     size_t size;
     uint8_t bytes[];
+} encoded_reply;
+
+struct srv_stream {
+    /* These never change. */
+    srv_membership *membership;
+    srv_loop *loop;
+    const char *job, *caller, *peer;
+    Topod__V1__Host *host;
+
+    rpc_call *call; /* the loop's; NULL once it is done */
+
+    /* The coordinator's. While there is a session, that has a reference. */
+    bool joined, left;
+    srv_driver *driver;
+    srv_session *session;
+
+    atomic_size_t references;
+    topo_message up, down;
+    atomic_bool up_posted, down_posted, closed, ended;
+    _Atomic(Topod__V1__JoinRequest *) reports;
+    _Atomic(encoded_reply *) reply;
+    bool silent;        /* written before `closed` */
+    topo_code end_code; /* and these two before `ended` */
+    char *end_message;
+    char texts[];
 };
 
-srv_stream *srv_stream_ref(srv_stream *stream) {
+static srv_stream *ref(srv_stream *stream) {
     atomic_fetch_add(&stream->references, 1);
     return stream;
 }
 
-void srv_stream_unref(srv_stream *stream) {
+static void unref(srv_stream *stream) {
     if (atomic_fetch_sub(&stream->references, 1) > 1)
         return;
-    srv_copy_free(stream->host);
-    srv_copy_free(atomic_load(&stream->report));
+    rpc_copy_free(stream->host);
+    rpc_copy_free(atomic_load(&stream->reports));
     free(atomic_load(&stream->reply));
     free(stream->end_message);
     free(stream);
+}
+
+static void log_stream(const srv_stream *stream, const char *message) {
+    topo_log_field fields[] = {{"job", stream->job},
+                               {"host", stream->host->name},
+                               {"caller", stream->caller},
+                               {"peer", stream->peer}};
+    topo_log_fields(TOPO_LOG_DEBUG, message, fields, TOPO_COUNT(fields));
 }
 
 /* ---- To the client ---- */
@@ -31,31 +69,32 @@ void srv_stream_unref(srv_stream *stream) {
 void srv_stream_flush(srv_stream *stream) {
     if (!stream->call)
         return;
-    if (atomic_load(&stream->ended)) {
+    bool ended = atomic_load(&stream->ended);
+    encoded_reply *reply =
+        ended || rpc_call_has_room(stream->call) ? atomic_exchange(&stream->reply, NULL) : NULL;
+    if (reply)
+        rpc_call_send_encoded(stream->call, reply->bytes, reply->size);
+    free(reply);
+    if (ended)
         rpc_call_finish(stream->call, stream->end_code, stream->end_message);
-    } else if (rpc_call_has_room(stream->call)) {
-        srv_encoded_reply *reply = atomic_exchange(&stream->reply, NULL);
-        if (reply)
-            rpc_call_send_encoded(stream->call, reply->bytes, reply->size);
-        free(reply);
-    }
 }
 
 static void on_down(topo_message *message) {
     srv_stream *stream = TOPO_CONTAINER_OF(message, srv_stream, down);
     atomic_store(&stream->down_posted, false);
     srv_stream_flush(stream);
-    srv_stream_unref(stream);
+    unref(stream);
 }
 
 static void post_down(srv_stream *stream) {
     if (!atomic_exchange(&stream->down_posted, true))
-        topo_mailbox_post(&stream->loop->mailbox, &srv_stream_ref(stream)->down, on_down);
+        topo_mailbox_post(&stream->loop->mailbox, &ref(stream)->down, on_down);
 }
 
-bool srv_stream_send(srv_stream *stream, const Topod__V1__JoinResponse *reply) {
+bool srv_stream_send(void *arg, const Topod__V1__JoinResponse *reply) {
+    srv_stream *stream = arg;
     size_t size = protobuf_c_message_get_packed_size(&reply->base);
-    srv_encoded_reply *encoded = malloc(sizeof *encoded + size);
+    encoded_reply *encoded = malloc(sizeof *encoded + size);
     if (!encoded)
         return false;
     encoded->size = protobuf_c_message_pack(&reply->base, encoded->bytes);
@@ -64,29 +103,71 @@ bool srv_stream_send(srv_stream *stream, const Topod__V1__JoinResponse *reply) {
     return true;
 }
 
-void srv_stream_end(srv_stream *stream, const topo_error *error) {
-    if (atomic_load(&stream->ended))
-        return;
-    stream->end_code = error->code;
-    stream->end_message = strdup(error->message);
-    atomic_store(&stream->ended, true);
-    post_down(stream);
+void srv_stream_end(void *arg, const topo_error *error, bool refused) {
+    srv_stream *stream = arg;
+    stream->session = NULL;
+    if (error && refused)
+        srv_audit(&(srv_audit_event){"join", stream->job, stream->caller, stream->peer}, error);
+    if (error) {
+        stream->end_code = error->code;
+        stream->end_message = strdup(error->message);
+        atomic_store(&stream->ended, true);
+        post_down(stream);
+    }
+    unref(stream);
 }
 
-/* ---- From the client ---- */
+/* ---- On the coordinator ---- */
+
+static void join(srv_stream *stream, Topod__V1__JoinRequest *reports) {
+    srv_membership *membership = stream->membership;
+    topo_error error;
+    stream->joined = true;
+    stream->driver = membership->draining ? NULL : srv_driver_open(membership, stream->job);
+    if (stream->driver) {
+        stream->session = srv_members_join(stream->driver->members, stream, stream->host, reports,
+                                           srv_driver_begin(stream->driver), &error);
+        srv_driver_end(stream->driver);
+    } else {
+        rpc_copy_free(reports);
+        topo_error_set(&error, TOPO_UNAVAILABLE, "%s",
+                       membership->draining ? SRV_DRAINING_MESSAGE : "out of memory");
+    }
+    ref(stream);
+    if (stream->session)
+        log_stream(stream, "host joined");
+    else
+        srv_stream_end(stream, &error, false);
+}
 
 static void on_up(topo_message *message) {
     srv_stream *stream = TOPO_CONTAINER_OF(message, srv_stream, up);
     atomic_store(&stream->up_posted, false);
     /* In this order, so that the last report of a stream that has closed is not missed. */
     bool closed = atomic_load(&stream->closed);
-    srv_session_hear(stream, atomic_exchange(&stream->report, NULL), closed);
-    srv_stream_unref(stream);
+    Topod__V1__JoinRequest *reports = atomic_exchange(&stream->reports, NULL);
+    if (!stream->joined)
+        join(stream, reports);
+    else if (reports && stream->session)
+        srv_members_report(stream->driver->members, stream->session, reports);
+    else
+        rpc_copy_free(reports);
+    srv_driver *driver = stream->session ? stream->driver : NULL;
+    if (driver && closed && !stream->left) {
+        stream->left = true;
+        log_stream(stream, "host left");
+        srv_members_leave(driver->members, stream->session, stream->silent);
+    }
+    if (driver)
+        srv_driver_end(driver);
+    unref(stream);
 }
+
+/* ---- From the client ---- */
 
 static void post_up(srv_stream *stream) {
     if (!atomic_exchange(&stream->up_posted, true))
-        topo_mailbox_post(&stream->loop->runtime->mailbox, &srv_stream_ref(stream)->up, on_up);
+        topo_mailbox_post(&stream->loop->runtime->mailbox, &ref(stream)->up, on_up);
 }
 
 /* Copies `text` to `*next`, and moves that past it. */
@@ -97,51 +178,62 @@ static const char *keep(char **next, const char *text) {
 }
 
 static srv_stream *open_stream(srv_membership *membership, srv_loop *loop, rpc_call *call,
-                               const char *caller, const Topod__V1__JoinRequest *request,
-                               topo_error *error) {
-    Topod__V1__Host *host = srv_intake_host(request, error);
-    if (!host)
-        return NULL;
+                               const char *caller, const Topod__V1__JoinRequest *request) {
     const char *peer = rpc_call_peer(call)->address;
     srv_stream *stream =
         calloc(1, sizeof *stream + strlen(request->job) + strlen(caller) + strlen(peer) + 3);
-    if (!stream) {
-        srv_copy_free(host);
-        topo_fail_memory(error);
+    if (!stream || !(stream->host = rpc_copy_new(&request->host->base))) {
+        free(stream);
         return NULL;
     }
     char *next = stream->texts;
     stream->job = keep(&next, request->job);
     stream->caller = keep(&next, caller);
     stream->peer = keep(&next, peer);
-    stream->host = host;
     stream->membership = membership;
     stream->loop = loop;
     stream->call = call;
     atomic_init(&stream->references, 1);
-    uint64_t timeout_ms = membership->options.host_timeout_ms;
-    rpc_call_keep_alive(call, (uint32_t)TOPO_MIN(timeout_ms, UINT32_MAX));
     return stream;
 }
 
+static void expect_life(srv_stream *stream, bool answer) {
+    uint32_t timeout_ms =
+        (uint32_t)TOPO_MIN(stream->membership->options.host_timeout_ms, UINT32_MAX);
+    rpc_call_keep_alive(stream->call, timeout_ms);
+    if (!stream->host->heartbeats)
+        return;
+    rpc_call_expect_message(stream->call, timeout_ms);
+    Topod__V1__JoinResponse heartbeat = TOPOD__V1__JOIN_RESPONSE__INIT;
+    heartbeat.heartbeat_ms = TOPO_MIN(timeout_ms / HEARTBEATS_PER_TIMEOUT + 1, MAX_HEARTBEAT_MS);
+    if (answer && rpc_call_has_room(stream->call))
+        rpc_call_send(stream->call, &heartbeat.base);
+}
+
 bool srv_stream_receive(srv_stream **stream, srv_membership *membership, srv_loop *loop,
-                        rpc_call *call, const char *caller, const Topod__V1__JoinRequest *request,
+                        rpc_call *call, const char *caller, Topod__V1__JoinRequest *request,
                         topo_error *error) {
-    Topod__V1__WorkerReport *report = NULL;
-    if ((request->report && !(report = srv_intake_report(request->report, error))) ||
-        (!*stream && !(*stream = open_stream(membership, loop, call, caller, request, error)))) {
-        srv_copy_free(report);
+    bool first = !*stream, has_reports = srv_has_reports(request);
+    if (!srv_check_join(request, first, error))
         return false;
+    Topod__V1__JoinRequest *reports = NULL;
+    if ((has_reports && !(reports = srv_copy_reports(request))) ||
+        (first && !(*stream = open_stream(membership, loop, call, caller, request)))) {
+        rpc_copy_free(reports);
+        return topo_fail_memory(error);
     }
-    if (report)
-        srv_copy_free(atomic_exchange(&(*stream)->report, report));
-    post_up(*stream);
+    expect_life(*stream, first || !has_reports);
+    if (reports)
+        rpc_copy_free(atomic_exchange(&(*stream)->reports, reports));
+    if (first || reports)
+        post_up(*stream);
     return true;
 }
 
 void srv_stream_close(srv_stream *stream) {
+    stream->silent = rpc_call_fell_silent(stream->call);
     stream->call = NULL;
     atomic_store(&stream->closed, true);
     post_up(stream);
-    srv_stream_unref(stream);
+    unref(stream);
 }

@@ -1,12 +1,9 @@
 #include "server/membership/watch.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "rpc/encode.h"
-
-#define TOKEN_SIZE 17
+#include "server/membership/driver.h"
 
 typedef struct srv_notice srv_notice;
 
@@ -107,10 +104,10 @@ typedef struct {
 
 static void remind(topo_message *message) {
     srv_reminder *reminder = TOPO_CONTAINER_OF(message, srv_reminder, message);
-    srv_room *room = srv_room_open(reminder->membership, reminder->job);
-    if (room) {
-        room->announced = 0;
-        srv_room_wake(room);
+    srv_driver *driver = srv_driver_open(reminder->membership, reminder->job);
+    if (driver) {
+        srv_members_remind(driver->members);
+        srv_driver_end(driver);
     }
     free(reminder);
 }
@@ -129,7 +126,7 @@ static bool ask_for_notice(srv_membership *membership, const char *job) {
 void srv_watcher_start(srv_watcher *watcher, srv_membership *membership, srv_loop *loop,
                        const char *job, uint64_t revision) {
     srv_board *board = open_board(&membership->boards[loop->index], job);
-    /* A restore may have undone the delete, so the room is asked to say it again. */
+    /* A restore may have undone the delete, so the coordinator is asked to say it again. */
     bool doubted = board && board->notice && !board->notice->bytes.size;
     if (doubted) {
         unref(board->notice);
@@ -149,7 +146,7 @@ void srv_watcher_start(srv_watcher *watcher, srv_membership *membership, srv_loo
 static bool parse_token(const char *token, uint64_t *digest) {
     *digest = strtoull(token, NULL, 16);
     return !*token ||
-           (strspn(token, "0123456789abcdef") == TOKEN_SIZE - 1 && !token[TOKEN_SIZE - 1]);
+           (strspn(token, "0123456789abcdef") == SRV_TOKEN_SIZE - 1 && !token[SRV_TOKEN_SIZE - 1]);
 }
 
 srv_watcher *srv_watcher_new(rpc_call *call, const char *resume_token) {
@@ -174,51 +171,22 @@ void srv_watcher_stop(srv_watcher *watcher) {
 
 /* ---- On the coordinator ---- */
 
-/* `state` is NULL for a deleted job. */
-static bool post(srv_room *room, uint64_t revision, uint64_t digest,
-                 const Topod__V1__WatchResponse *state) {
-    srv_runtime *runtime = room->membership->jobs->runtime;
+bool srv_watch_announce(srv_membership *membership, const char *job, uint64_t revision,
+                        uint64_t digest, const Topod__V1__WatchResponse *state) {
+    srv_runtime *runtime = membership->jobs->runtime;
     srv_notice *notice = calloc(1, sizeof *notice + runtime->loop_count * sizeof(srv_delivery));
     if (!notice)
         return false;
     atomic_init(&notice->references, 1);
     notice->revision = revision;
     notice->digest = digest;
-    memcpy(notice->job, room->name, strlen(room->name));
+    memcpy(notice->job, job, strlen(job));
     bool ok = !state || rpc_encode(&state->base, &notice->bytes);
     for (size_t i = 0; ok && i < runtime->loop_count; i++) {
         atomic_fetch_add(&notice->references, 1);
-        notice->deliveries[i] =
-            (srv_delivery){.notice = notice, .boards = &room->membership->boards[i]};
+        notice->deliveries[i] = (srv_delivery){.notice = notice, .boards = &membership->boards[i]};
         topo_mailbox_post(&runtime->loops[i].mailbox, &notice->deliveries[i].message, on_notice);
     }
     unref(notice);
-    if (ok)
-        room->announced = digest;
     return ok;
-}
-
-bool srv_watch_announce(srv_room *room) {
-    Topod__V1__WatchResponse state = TOPOD__V1__WATCH_RESPONSE__INIT;
-    state.job = (char *)room->name;
-    state.revision = room->snapshot->number;
-    state.rank_count = room->roster.job->layout.rank_count;
-    state.ready = room->roster.found.ready;
-    state.run = room->roster.run->run;
-    /* It is the same on every replica, and odd, so never 0. */
-    uint64_t facts[] = {room->snapshot->revision->digest, room->roster.found.ready,
-                        state.run->state, state.run->attempt};
-    uint64_t digest =
-        topo_hash(topo_hash(0, facts, sizeof facts), state.run->id, strlen(state.run->id)) | 1;
-    if (digest == room->announced)
-        return true;
-    char token[TOKEN_SIZE];
-    snprintf(token, sizeof token, "%016" PRIx64, digest);
-    state.resume_token = token;
-    return post(room, state.revision, digest, &state);
-}
-
-bool srv_watch_announce_deleted(srv_room *room, uint64_t revision) {
-    /* Even, so unlike the digest of any state. */
-    return room->announced == 2 * revision || post(room, revision, 2 * revision, NULL);
 }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "server/membership/room.h"
+#include "server/membership/membership.h"
 
 /* These are for the call's loop. */
 
@@ -25,13 +25,10 @@ void srv_watcher_start(srv_watcher *watcher, srv_membership *membership, srv_loo
 void srv_watcher_flush(srv_watcher *watcher);
 void srv_watcher_stop(srv_watcher *watcher);
 
-/* The rest is for the coordinator. The first two fail for want of memory. */
-
-/* Tells the watchers of a room that is refreshed, if its state has changed. */
-TOPO_MUST_USE bool srv_watch_announce(srv_room *room);
-
-/* Tells them that the job was deleted after `revision`, if that is news. */
-TOPO_MUST_USE bool srv_watch_announce_deleted(srv_room *room, uint64_t revision);
+/* For the coordinator: see srv_members_effects. */
+TOPO_MUST_USE bool srv_watch_announce(srv_membership *membership, const char *job,
+                                      uint64_t revision, uint64_t digest,
+                                      const Topod__V1__WatchResponse *state);
 
 /* Frees one loop's boards, once it has stopped. */
 void srv_watch_boards_fini(topo_map *boards);

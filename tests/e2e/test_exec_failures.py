@@ -68,14 +68,14 @@ def test_a_host_that_finishes_early_is_done_and_stops_nobody(daemon, client, lau
     assert slow.exits() == ["0 0 1"]
 
 
-def test_a_new_layout_restarts_the_workers_in_it(client, launch, tmp_path):
+def test_a_new_layout_restarts_the_workers_in_it_at_no_cost(client, launch, tmp_path):
     client.apply(job_spec(dp=2, hosts="a,b"))
-    hosts = [launch(name, STEADY, "--max-restarts", 1) for name in "ab"]
+    hosts = [launch(name, STEADY) for name in "ab"]
     assert [each.wait_for_lines(1) for each in hosts] == [["0 0 1"], ["1 0 1"]]
     client.apply(job_spec(tp=2, hosts="b,a"), force=True)
-    assert [each.wait_for_lines(2)[1] for each in hosts] == ["1 1 2", "0 1 2"]
-    client.apply(job_spec(pp=2, hosts="b,a"), force=True)
-    assert [len(each.exits(1, "job job failed")) for each in hosts] == [2, 2]
+    assert [each.wait_for_lines(2)[1] for each in hosts] == ["1 0 2", "0 0 2"]
+    (tmp_path / "go").touch()
+    assert [len(each.exits(0, "revision 2 changed the layout")) for each in hosts] == [2, 2]
 
 
 def test_deleting_the_job_stops_its_workers(client, launch):
@@ -174,8 +174,7 @@ def test_a_spare_takes_the_ranks_of_a_killed_host(start_daemon, launch, tmp_path
     doomed.kill()
     assert sorted(spare.wait_for_lines(2)) == ["0 1 3", "1 1 3"]
     assert sorted(steady.wait_for_lines(4)) == ["2 0 2", "2 1 3", "3 0 2", "3 1 3"]
-    start("a").exits(1, "replaced")
-    idle = start("d").wait_for_log("standing by as a spare")
+    idle = start("a").wait_for_log("standing by as a spare")
     (tmp_path / "go").touch()
     assert [len(each.exits()) for each in (spare, steady, idle)] == [2, 4, 0]
 

@@ -16,17 +16,17 @@ def rows(text):
 
 
 def test_status_shows_hosts_as_ranges(daemon, client, launch):
-    client.apply(job_spec(dp=5, hosts="n[1-6]"))
+    client.apply(job_spec(dp=5, hosts="n[1-7]"))
     for name in "n1", "n2", "n4", "n6":
         launch(name, FOREVER, "--fingerprint", "v1").wait_for_log("/5 ranks")
-    launch("n3", FOREVER, "--fingerprint", "\033[31mv2").exits(1)
+    launch("n7", FOREVER, "--fingerprint", "\033[31mv2").exits(1)
 
     shown = daemon.ctl("status", "job").stdout
     expected = ["present 3 n[1-2,4] 0-1,3", "missing 2 n[3,5] 2,4", "spare 1 n6", "Fingerprint v1"]
     assert [row for row in expected if row not in rows(shown)] == [], shown
     assert "v2" in shown and "\033" not in shown
     status = daemon.ctl_json("status", "job")
-    assert (status["missing"]["names"], status["refused"]["names"]) == ("n[3,5]", "n3")
+    assert (status["missing"]["names"], status["refused"]["names"]) == ("n[3,5]", "n7")
     assert daemon.ctl("status", "other", check=False).returncode == 1
 
 
@@ -43,7 +43,7 @@ def test_replace_swaps_a_running_host_for_a_spare(daemon, client, launch):
     spare.wait_for_log("spare")
     assert daemon.ctl("replace", "job", "n2", "--if-revision", 7, check=False).returncode == 1
     assert "n3 replaces n2" in daemon.ctl("replace", "job", "n2", "-m", "ECC").stdout
-    old.exits(1, "replaced")
+    old.exits(0, "n2 was replaced by n3")
     assert (kept.wait_for_lines(2), spare.wait_for_lines(1)) == (["0", "0"], ["1"])
     assert "ECC" in client.call("GetJob", job="job").job.comment
 

@@ -40,7 +40,7 @@ def live(starved, job):  # noqa: F811
     assert starved.insist("GetStatus", job=job).run.attempt == 1
     replaced = starved.insist("ReplaceHost", job=job, old_host="a", new_host="b", request_id="r")
     assert (replaced.revision, replaced.ranks) == (3, "0")
-    keep(watcher, lambda _: watch(client, job), lambda state: state.run.end_unix_ms).drop()
+    keep(watcher, lambda _: watch(client, job), lambda state: state.run.cause).drop()
     eventually(lambda: host.ended)
 
 

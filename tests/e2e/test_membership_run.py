@@ -173,10 +173,12 @@ def test_a_run_that_nobody_comes_back_to_ends(start_daemon):
     [(job_spec(tp=2, hosts="a,b"), "layout"), (job_spec(dp=2, hosts="b,a"), "assignment")],
 )
 def test_a_change_of_layout_or_assignment_restarts_the_run(client, spec, what):
-    hosts = gather(client, max_restarts=1)
+    hosts = gather(client)
     launch(hosts)
+    assert "will restart the run" in client.apply(spec, dry_run=True).disturbs
     client.apply(spec, force=True, comment="as planned")
     order = launch(hosts, 2)[0]
+    assert (order.run.restart_count, order.run.planned_restarts) == (0, 1)
     assert (order.revision, order.run.cause) == (2, f"revision 2 changed the {what}: as planned")
 
 

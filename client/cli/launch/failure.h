@@ -8,19 +8,10 @@
 #include <stdint.h>
 
 #include "base/buf.h"
+#include "client/cli/launch/core/failure.h"
 
-/* As much of a cause as the daemon keeps. */
-#define CLI_CAUSE_MAX 512
 /* For a status: it has not ended. */
 #define CLI_STILL_RUNNING (-1)
-
-typedef struct {
-    char cause[CLI_CAUSE_MAX + 1]; /* "rank 3 exited with code 1: ValueError: boom"; one line */
-    int exit_code;
-    uint32_t rank;
-    int64_t unix_ms; /* when it raised the exception, or else ended */
-    bool secondary;  /* it looks as if it only lost its peers, or waited for them in vain */
-} cli_failure;
 
 /* As a shell gives it, from a status of wait(). */
 int cli_exit_code(int status);

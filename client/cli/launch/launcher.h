@@ -1,13 +1,5 @@
-/* exec's loop: do the step that the daemon asks for, and report how the workers end.
- *
- *   WAIT     stop any workers, then report READY with a free port
- *   RUN      start the attempt's workers, once; report SUCCEEDED or the first FAILED
- *   FINISH   leave
- *   FAIL     stop any workers, and leave with the failure's code
- *
- * The daemon counts the restarts and chooses the master, so all hosts agree. Losing the daemon is
- * no step: workers carry on, and the report is repeated when it is back.
- */
+/* exec's loop: it feeds the machine in core/steps.h with what the daemon, the workers, other hosts
+ * and signals say, and carries out what that decides. */
 #pragma once
 
 #include "client/cli/framework/context.h"
@@ -18,8 +10,9 @@ typedef struct {
     const Topod__V1__JoinRequest *join;
     uint64_t wait_ms;     /* for the daemon and the other hosts, before each attempt */
     uint64_t job_wait_ms; /* for the job to exist */
-    uint16_t master_port; /* 0 for a free one */
-    const char *check;    /* a shell command that must succeed before each attempt, or NULL */
+    uint16_t master_port; /* these two: 0 for a free one */
+    uint16_t peer_port;
+    const char *check; /* a shell command that must succeed before each attempt, or NULL */
     uint64_t check_limit_ms;
     cli_workers_options workers;
 } cli_launch_options;

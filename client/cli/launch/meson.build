@@ -1,6 +1,7 @@
 subdir('progress')
+subdir('core')
 
-cli_launch_deps = [cli_engines_dep, cli_framework_dep, jansson_dep]
+cli_launch_deps = [cli_steps_dep, cli_engines_dep, cli_framework_dep, jansson_dep]
 cli_launch_lib = static_library(
   'cli_launch',
   'board.c',
@@ -15,12 +16,12 @@ cli_launch_lib = static_library(
   'keeping.c',
   'launcher.c',
   'machine.c',
+  'peers.c',
   'port.c',
   'private_daemon.c',
   'process.c',
   'relay.c',
   'signals.c',
-  'steps.c',
   'workers_end.c',
   'workers_start.c',
   cli_progress_sources,

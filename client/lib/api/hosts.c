@@ -139,12 +139,12 @@ const topod_membership *topod_wait_ready(topod_stream *join, uint64_t timeout_ms
 
 bool topod_report(topod_stream *join, const topod_worker_report *report, topod_error *error) {
     api_call call;
-    const Topod__V1__WorkerReport *message =
-        begin(&call, join, &api_membership)
-            ? api_to_message(&api_worker_report, report, &call.arena, &call.error)
-            : NULL;
+    Topod__V1__JoinRequest request = TOPOD__V1__JOIN_REQUEST__INIT;
+    if (begin(&call, join, &api_membership))
+        request.report = api_to_message(&api_worker_report, report, &call.arena, &call.error);
     return api_finish(
-        &call, message && client_follower_report(join->follower, message, &call.error), error);
+        &call, request.report && client_follower_report(join->follower, &request, &call.error),
+        error);
 }
 
 topod_stream *topod_watch(topod_client *client, const char *job, const char *resume_token,

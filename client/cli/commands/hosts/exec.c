@@ -54,6 +54,11 @@ static bool check_program(cli_context *cli, const char *name) {
                     dot && strcmp(dot, ".py") == 0 ? "; put python before it" : "");
 }
 
+static bool check_port(cli_context *cli, const char *name) {
+    return cli_number(cli, name, 0) <= UINT16_MAX ||
+           cli_fail_usage(cli, "--%s: %s is past the last port, 65535", name, cli_text(cli, name));
+}
+
 static bool check_log_dir(cli_context *cli) {
     const char *path = cli_text(cli, "log-dir");
     return !path || cli_make_folders(path) ||
@@ -89,6 +94,7 @@ static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
         .wait_ms = cli_number(cli, "timeout", DEFAULT_WAIT_MS),
         .job_wait_ms = cli_number(cli, "timeout", DEFAULT_JOB_WAIT_MS),
         .master_port = (uint16_t)cli_number(cli, "master-port", 0),
+        .peer_port = (uint16_t)cli_number(cli, "peer-port", 0),
         .check = cli_text(cli, "check"),
         .check_limit_ms = cli_number(cli, "check-timeout", DEFAULT_CHECK_TIMEOUT_MS),
         .workers =
@@ -117,9 +123,8 @@ static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
 }
 
 static bool check_usage(cli_context *cli) {
-    if (cli_number(cli, "master-port", 0) > UINT16_MAX)
-        return cli_fail_usage(cli, "--master-port: %s is past the last port, 65535",
-                              cli_text(cli, "master-port"));
+    if (!check_port(cli, "master-port") || !check_port(cli, "peer-port"))
+        return false;
     if (cli_given(cli, "standalone"))
         return true;
     if (cli_spec_given(cli) || cli_given(cli, "file"))
@@ -170,6 +175,9 @@ static const cli_option options[] = {
      .variable = "TOPOD_ENGINE"},
     {"master-port", CLI_COUNT, "PORT",
      "MASTER_PORT, if this host has rank 0 (default: a free one)"},
+    {"peer-port", CLI_COUNT, "PORT",
+     "The UDP port at which other hosts ask after the run (default: a free one)",
+     .variable = "TOPOD_PEER_PORT"},
     {"stop-timeout", CLI_DURATION, "TIME", "Kill workers this long after a signal (default 30s)",
      .variable = "TOPOD_STOP_TIMEOUT"},
     {"check", CLI_TEXT, "CMD", "A shell command that must succeed here before each attempt",

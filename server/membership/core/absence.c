@@ -1,0 +1,185 @@
+#include "server/membership/core/absence.h"
+
+#include "server/membership/core/claims.h"
+#include "server/membership/core/reports.h"
+#include "topology/assign.h"
+
+/* A run whose hosts are all silent is shown as running for this long. */
+#define SILENT_RUN_MS 600000
+
+bool srv_slot_is_absent(const srv_world *world, const srv_slot *slot) {
+    return !slot->claim && !(slot->done && world->record->run->state == SRV_RUN(RUNNING));
+}
+
+static bool is_silent(const srv_world *world, const srv_slot *slot) {
+    return srv_slot_is_absent(world, slot) && (!slot->loss || slot->loss->silent);
+}
+
+/* When a wait ends that began at `since_ms`. */
+static uint64_t after(const srv_members *members, uint64_t since_ms, uint64_t wait_ms) {
+    return since_ms == SRV_NEVER ? SRV_NEVER : TOPO_MAX(since_ms, members->forgiven_ms) + wait_ms;
+}
+
+/* However short the grace period, hosts that were shut out together need time to come back. */
+static uint64_t return_ms(const srv_members *members) {
+    return TOPO_MAX(members->config.grace_period_ms, SRV_RETURN_MS);
+}
+
+static uint64_t reprieve_of(const srv_members *members, const srv_world *world) {
+    uint64_t forgiven_ms = members->forgiven_ms;
+    return TOPO_MAX(world->reprieve_ms, forgiven_ms ? forgiven_ms + return_ms(members) : 0);
+}
+
+/* ---- Worlds ---- */
+
+static bool is_attended(const srv_members *members, const srv_world *world) {
+    for (uint32_t i = 0; i < world->slot_count; i++) {
+        const srv_slot *slot = &world->slots[i];
+        if (slot->claim &&
+            (slot->claim->standing_by || srv_report_is_of_run(world->record->run, slot->report)))
+            return true;
+    }
+    return !world->slot_count && members->found.attended;
+}
+
+/* Whether the hosts that are here have lost the others too, so that it is not the daemon's fault.
+ */
+static bool has_lost_peers(const srv_world *world) {
+    for (uint32_t i = 0; i < world->slot_count; i++) {
+        const srv_report *report = world->slots[i].report;
+        if (report->peer_lost && srv_report_is_running(world->record->run, report))
+            return true;
+    }
+    return false;
+}
+
+static bool most_are_silent(srv_members *members) {
+    uint32_t silent = 0, all = 0;
+    SRV_FOREACH_WORLD(world, members) {
+        bool in_progress = srv_run_in_progress(world->record->run);
+        world->absent = 0;
+        for (uint32_t i = 0; i < world->slot_count; i++) {
+            srv_slot *slot = &world->slots[i];
+            slot->loss = slot->host == SRV_NO_HOST ? NULL : members->hosts[slot->host].loss;
+            world->absent += srv_slot_is_absent(world, slot);
+            silent += in_progress && is_silent(world, slot);
+            all += in_progress && (slot->claim || !slot->done);
+        }
+    }
+    /* A host that is alone cannot be outvoted, but a spare shows that the daemon can hear. */
+    return 2 * silent > all && (silent > 1 || !members->found.standing_by);
+}
+
+static void judge_world(srv_members *members, srv_world *world, bool deaf) {
+    const srv_run *run = world->record->run;
+    bool running = run->state == SRV_RUN(RUNNING), attended = is_attended(members, world);
+    bool was_deserted = world->unattended_ms != SRV_NEVER, was_held = world->held;
+    /* The wait goes on in a run that is abandoned, since that may be taken up again. */
+    if (srv_run_in_progress(run))
+        srv_track(members, &world->unattended_ms, !attended);
+    srv_track(members, &world->gap_ms, world->detached && world->absent);
+    world->held = deaf && world->absent &&
+                  (running ? !has_lost_peers(world) : srv_run_in_progress(run) && !attended);
+    members->found.held |= world->held;
+    if (running && ((was_deserted && attended) || (was_held && !deaf)))
+        world->reprieve_ms = members->now.ms + return_ms(members);
+}
+
+bool srv_world_is_relaunched(srv_members *members, const srv_world *world) {
+    const srv_findings *found = &members->found;
+    for (uint32_t i = 0; i < world->slot_count; i++) {
+        const srv_slot *slot = &world->slots[i];
+        if (slot->claim && slot->report->attempt != world->record->run->attempt + 1)
+            return false;
+    }
+    uint32_t absent = found->hosts[SRV_HOST_MISSING] + found->hosts[SRV_HOST_UNKNOWN];
+    if (!srv_is_assigned(members))
+        absent = found->present_ranks < members->job->layout.rank_count ? UINT32_MAX : 1;
+    else if (!world->detached && !world->absent)
+        absent = 0;
+    if (absent > found->newcomers)
+        return false;
+    /* If the daemon saw each of them go, and each has a successor, there is nobody to wait for. */
+    bool seen_to_go = !absent && !world->detached && world->unattended_ms > members->forgiven_ms &&
+                      world->unattended_ms > world->changed_ms;
+    return seen_to_go ||
+           srv_has_expired(members, after(members, world->unattended_ms, SRV_RETURN_MS));
+}
+
+bool srv_world_has_relief(const srv_members *members, const srv_world *world) {
+    return world->absent && members->found.standing_by >= world->absent;
+}
+
+bool srv_world_is_abandoned(srv_members *members, const srv_world *world) {
+    uint64_t wait_ms = TOPO_MAX(members->config.grace_period_ms, world->held ? SILENT_RUN_MS : 0);
+    return srv_has_expired(members, TOPO_MAX(after(members, world->unattended_ms, wait_ms),
+                                             reprieve_of(members, world)));
+}
+
+/* ---- Hosts ---- */
+
+static uint64_t deadline_in_run(const srv_members *members, const srv_world *world,
+                                const srv_slot *slot) {
+    bool running = world->record->run->state == SRV_RUN(RUNNING);
+    if (world->held && (running ? is_silent(world, slot) : !srv_world_has_relief(members, world)))
+        return SRV_NEVER;
+    uint64_t since_ms = slot->loss        ? slot->loss->since_ms
+                        : world->detached ? world->gap_ms
+                                          : TOPO_MAX(world->changed_ms, members->job_changed_ms);
+    uint64_t wait_ms = members->config.grace_period_ms;
+    if (running && !slot->loss)
+        wait_ms = return_ms(members);
+    else if (running && slot->loss->silent)
+        /* Hosts that fall silent together are not noticed together. */
+        wait_ms = TOPO_MAX(wait_ms, members->config.host_timeout_ms / 2);
+    return TOPO_MAX(after(members, since_ms, wait_ms), running ? reprieve_of(members, world) : 0);
+}
+
+/* Before a run, a listed host that has not come is named and not replaced: it may just be slow.
+ * Others may belong to an earlier launch, and give way once there have been enough in their stead.
+ */
+static uint64_t deadline_between_runs(const srv_members *members, const srv_world *world,
+                                      const srv_slot *slot) {
+    const srv_run *run = world->record->run;
+    uint64_t grace_ms = members->config.grace_period_ms;
+    if (slot->loss && !slot->loss->in_run)
+        return after(members, slot->loss->since_ms, grace_ms);
+    /* A replica that has ended, while others run on, is not started again on a spare. */
+    bool retired =
+        run->attempt && run->state != SRV_RUN(STOPPED) && srv_run_in_progress(&members->found.run);
+    bool chosen_here =
+        topo_spec_is_dealt(members->job->spec) || topo_assign_is_stand_in(members->job, slot->host);
+    if (!slot->loss && run->outcome != SRV_OUTCOME(SUPERSEDED) && (retired || !chosen_here))
+        return SRV_NEVER;
+    return after(members, TOPO_MAX(members->enough_ms, members->job_changed_ms),
+                 run->attempt ? TOPO_MIN(grace_ms, SRV_RETURN_MS) : grace_ms);
+}
+
+void srv_judge_absence(srv_members *members) {
+    const srv_findings *found = &members->found;
+    bool in_progress = srv_run_in_progress(&found->run);
+    srv_track(members, &members->empty_ms, !found->standing);
+    /* A loss is not held against a host at a later launch. */
+    if (!in_progress && !topo_list_empty(&members->losses) &&
+        srv_has_come(members, after(members, members->empty_ms, members->config.grace_period_ms))) {
+        for (uint32_t i = 0; i < members->job->devices.node_count; i++)
+            srv_host_forget_loss(&members->hosts[i]);
+    }
+    uint32_t absent = found->hosts[SRV_HOST_MISSING] + found->hosts[SRV_HOST_UNKNOWN];
+    uint32_t needed = srv_is_independent(members) ? TOPO_MIN(absent, 1) : absent;
+    uint32_t spares = found->attended ? found->fit_spares : found->newcomers;
+    srv_track(members, &members->enough_ms, absent && spares >= needed);
+
+    bool deaf = most_are_silent(members);
+    SRV_FOREACH_WORLD(world, members) {
+        judge_world(members, world, deaf);
+        for (uint32_t i = 0; world->absent && i < world->slot_count; i++) {
+            srv_slot *slot = &world->slots[i];
+            slot->overdue =
+                srv_slot_is_absent(world, slot) &&
+                srv_has_expired(members, srv_run_in_progress(world->record->run)
+                                             ? deadline_in_run(members, world, slot)
+                                             : deadline_between_runs(members, world, slot));
+        }
+    }
+}

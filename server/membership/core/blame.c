@@ -1,0 +1,118 @@
+#include "server/membership/core/blame.h"
+
+#include "server/membership/core/hostset.h"
+#include "server/membership/core/reports.h"
+
+/* Workers that have only lost their peers are not blamed until the cause has had this long to show.
+ */
+#define SETTLE_MS 5000
+
+/* The slots that may be at fault, or NULL. */
+typedef struct {
+    const srv_slot *failed; /* whose report is the likeliest cause */
+    const srv_slot *lost, *anew, *overdue;
+    uint32_t still_running;
+} suspects;
+
+const char *srv_slot_name(const srv_members *members, const srv_slot *slot, topo_arena *arena) {
+    if (slot->host == SRV_NO_HOST)
+        return slot->claim ? slot->claim->record->host->name : "";
+    const char *name = srv_host_name(&members->job->devices, slot->host, arena);
+    return name ? name : "";
+}
+
+static bool is_likelier(const srv_report *report, const srv_report *other) {
+    if (report->secondary != other->secondary)
+        return other->secondary;
+    return report->failed_unix_ms && report->failed_unix_ms < other->failed_unix_ms;
+}
+
+static suspects find_suspects(const srv_world *world) {
+    suspects found = {0};
+    for (const srv_slot *slot = world->slots; slot < world->slots + world->slot_count; slot++) {
+        const srv_report *report = slot->report;
+        if (slot->done)
+            continue;
+        if (!slot->claim) {
+            if (slot->loss && (!found.lost || slot->loss->since_ms < found.lost->loss->since_ms))
+                found.lost = slot;
+            if (slot->overdue && !found.overdue)
+                found.overdue = slot;
+        } else if (!srv_report_is_running(world->record->run, report)) {
+            found.anew = found.anew ? found.anew : slot;
+        } else if (report->state == SRV_WORKERS(SUCCEEDED)) {
+            continue;
+        } else if (report->state != SRV_WORKERS(FAILED) && report->state != SRV_WORKERS(UNFIT) &&
+                   !report->leaving) {
+            found.still_running++;
+        } else if (!found.failed || is_likelier(report, found.failed->report)) {
+            found.failed = slot;
+        }
+    }
+    return found;
+}
+
+/* `what` follows the name of the host. */
+static void blame_slot(const srv_members *members, const srv_slot *slot, const char *what,
+                       topo_arena *arena, srv_blame *out) {
+    out->host = srv_slot_name(members, slot, arena);
+    out->cause = topo_arena_printf(arena, "%s%s", *out->host ? out->host : "a host", what);
+    out->outcome = SRV_OUTCOME(HOST_LOST);
+    if (slot->loss) {
+        out->outcome = slot->loss->leaving ? SRV_OUTCOME(HOST_LEFT) : out->outcome;
+        out->unix_ms -= (int64_t)(members->now.ms - slot->loss->since_ms);
+    }
+}
+
+static void blame_report(const srv_members *members, const srv_slot *slot, topo_arena *arena,
+                         srv_blame *out) {
+    const srv_report *report = slot->report;
+    const char *otherwise = report->leaving ? "it is shutting down" : "a worker failed";
+    const char *what = topo_arena_printf(arena, ": %s", *report->cause ? report->cause : otherwise);
+    blame_slot(members, slot, what ? what : "", arena, out);
+    out->outcome = report->leaving ? SRV_OUTCOME(HOST_LEFT) : SRV_OUTCOME(WORKER_FAILED);
+    out->ranks = report->failed_ranks;
+    out->rank_count = report->n_failed_ranks;
+    out->exit_code = report->exit_code;
+}
+
+/* Workers have failed, perhaps only because a host had gone. */
+static bool blame_failure(srv_members *members, srv_world *world, const suspects *found,
+                          topo_arena *arena, srv_blame *out) {
+    const srv_report *report = found->failed->report;
+    const srv_slot *gone = found->anew ? found->anew : found->lost;
+    srv_track(members, &world->failing_ms, true);
+    if (report->secondary && !gone && found->still_running &&
+        !srv_has_come(members, world->failing_ms + SETTLE_MS))
+        return false;
+    blame_report(members, found->failed, arena, out);
+    if (!gone || report->leaving || !out->cause)
+        return true;
+    /* A silent host may be cut off from the daemon alone. */
+    if (!report->secondary && gone->loss && gone->loss->silent) {
+        out->cause = topo_arena_printf(arena, "%s; %s had been lost", out->cause,
+                                       srv_slot_name(members, gone, arena));
+        return true;
+    }
+    const char *what = topo_arena_printf(
+        arena, "%s; then %s", gone->claim ? ": its launcher was started anew" : " was lost",
+        out->cause);
+    blame_slot(members, gone, what ? what : "", arena, out);
+    out->rank_count = 0;
+    return true;
+}
+
+bool srv_find_blame(srv_members *members, srv_world *world, topo_arena *arena, srv_blame *out) {
+    suspects found = find_suspects(world);
+    *out = (srv_blame){.unix_ms = members->now.unix_ms};
+    if (found.failed)
+        return blame_failure(members, world, &found, arena, out);
+    if (found.anew)
+        blame_slot(members, found.anew, ": its launcher was started anew", arena, out);
+    else if (found.lost && found.lost->loss->leaving)
+        blame_slot(members, found.lost, " has shut down", arena, out);
+    else if (found.overdue)
+        blame_slot(members, found.overdue, " was lost, and did not return within its grace period",
+                   arena, out);
+    return out->outcome != SRV_OUTCOME(UNSPECIFIED);
+}

@@ -1,4 +1,0 @@
-#pragma once
-
-#include "server/membership/types.h"
-#include "topology/assign.h"

@@ -1,1 +1,0 @@
-fuzz_targets += {'roster': {'sources': files('roster.c'), 'dependencies': roster_dep}}
