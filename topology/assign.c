@@ -30,6 +30,12 @@ static bool is_dealing(const assigner *a) {
 
 /* ---- What there is ---- */
 
+/* The locations in a spec are comparable with one another, and perhaps not with what a host says.
+ */
+static bool prefers_list(const topo_job *job, const topo_host *listed, size_t levels_said) {
+    return !levels_said || (listed->location_count && !topo_spec_is_dealt(job->spec));
+}
+
 /* `host`, with what it leaves unsaid taken from the job. Its name may lie in `listed`. */
 static topo_candidate complete(const topo_job *job, topo_candidate host, topo_host *listed) {
     uint32_t number;
@@ -39,7 +45,7 @@ static topo_candidate complete(const topo_job *job, topo_candidate host, topo_ho
     host.name = listed->name;
     if (!host.devices || host.devices > listed->device_count)
         host.devices = listed->device_count;
-    if (!host.location_count) {
+    if (prefers_list(job, listed, host.location_count)) {
         host.location = listed->location;
         host.location_count = listed->location_count;
     }
@@ -61,7 +67,7 @@ static topo_candidate copy_complete(const topo_job *job, topo_candidate host, to
 static topo_candidate gap_of(const topo_job *job, const topo_vacancy *vacancy) {
     topo_host host;
     topo_devices_host(&job->devices, vacancy->host, &host);
-    return vacancy->location_count
+    return !prefers_list(job, &host, vacancy->location_count)
                ? (topo_candidate){NULL, host.rank_count, vacancy->location, vacancy->location_count}
                : (topo_candidate){NULL, host.rank_count, host.location, host.location_count};
 }
@@ -108,6 +114,33 @@ static bool list_kept(assigner *a) {
     return ok;
 }
 
+/* Each has all its devices here, even if it has ranks on only some. */
+static bool list_healthy(assigner *a) {
+    a->healthy.at = TOPO_ARENA_NEW(a->arena, topo_candidate, a->hosts.count + a->spares.count);
+    if (!a->healthy.at)
+        return false;
+    const uint32_t *said = is_dealing(a) ? NULL : a->request->devices;
+    topo_draft list;
+    topo_draft_init(&list, a->job->spec, NULL, 0, a->arena);
+    if (a->job->spec->min_dp)
+        topo_draft_load(&list, NULL);
+    for (size_t i = 0; i < a->hosts.count; i++) {
+        topo_candidate host = a->hosts.at[i];
+        if (!host.name)
+            continue;
+        const topo_draft_entry *listed = topo_hostmap_get(&list.by_name, host.name);
+        uint32_t all = said ? said[i] : 0;
+        if (!topo_spec_is_dealt(a->job->spec))
+            all = listed ? TOPO_MIN(listed->host.devices, all ? all : UINT32_MAX) : 0;
+        host.devices = TOPO_MAX(host.devices, all);
+        a->healthy.at[a->healthy.count++] = host;
+    }
+    for (size_t i = 0; i < a->spares.count; i++)
+        a->healthy.at[a->healthy.count++] = a->spares.at[i];
+    topo_draft_fini(&list);
+    return !list.failed;
+}
+
 static bool survey(assigner *a) {
     a->spares.at = TOPO_ARENA_NEW(a->arena, topo_candidate, a->request->spare_count);
     for (; a->spares.at && a->spares.count < a->request->spare_count; a->spares.count++) {
@@ -117,17 +150,10 @@ static bool survey(assigner *a) {
     }
     if (a->arena->failed || !(is_dealing(a) ? list_kept(a) : list_hosts(a)))
         return false;
-    a->healthy.at = TOPO_ARENA_NEW(a->arena, topo_candidate, a->hosts.count + a->spares.count);
-    if (!a->healthy.at)
+    if (!list_healthy(a))
         return false;
-    for (size_t i = 0; i < a->hosts.count + a->spares.count; i++) {
-        topo_candidate host =
-            i < a->hosts.count ? a->hosts.at[i] : a->spares.at[i - a->hosts.count];
-        if (host.name) {
-            a->healthy.at[a->healthy.count++] = host;
-            a->devices += host.devices;
-        }
-    }
+    for (size_t i = 0; i < a->healthy.count; i++)
+        a->devices += a->healthy.at[i].devices;
     if (a->job->spec->n_keep_together)
         topo_candidates_sort(a->healthy.at, a->healthy.count);
     return true;
@@ -144,6 +170,14 @@ static uint32_t rank_among(const assigner *a, uint32_t dp, uint32_t rank, uint32
     uint32_t replica = slowest->step * slowest->size / full;
     uint32_t within = rank % (replica * before);
     return within < replica * dp ? rank / (replica * before) * (replica * dp) + within : UINT32_MAX;
+}
+
+/* Makes all of `layout` one gap. `out` has room for it. */
+static void start_afresh(const assigner *a, const topo_layout *layout, topo_refill_request *out) {
+    out->hosts.at[0] = (topo_candidate){.devices = layout->rank_count};
+    out->hosts.count = 1;
+    out->spares = a->healthy;
+    out->pair = false;
 }
 
 /* Each host keeps the coordinates of its first rank, and so its shards. Those of dropped replicas
@@ -176,12 +210,9 @@ static bool resize(const assigner *a, const topo_layout *layout, topo_arena *are
         end = rank + hosts->at[hosts->count++].devices;
         out->pair |= !host->name;
     }
-    if (!aligned) {
-        *spares = a->healthy;
-        hosts->count = end = 0;
-        out->pair = false;
-    }
-    if (end < layout->rank_count)
+    if (!aligned)
+        start_afresh(a, layout, out);
+    else if (end < layout->rank_count)
         hosts->at[hosts->count++] = (topo_candidate){.devices = layout->rank_count - end};
     return true;
 }
@@ -288,14 +319,18 @@ static bool fill_all(const assigner *a, const topo_layout *layout, topo_assign_r
         return true;
     topo_refill_request request = {.keep_order = !topo_spec_is_dealt(a->job->spec)};
     if (!is_dealing(a) && layout->rank_count == a->job->layout.rank_count) {
-        request.one_for_one = true;
+        request.one_for_one = !a->request->may_shrink || !a->job->spec->min_dp;
         request.enough = topo_score_of(&goals, &a->now);
     }
     topo_arena scratch = {0};
     topo_candidates hosts;
-    bool ok = resize(a, layout, &scratch, &request) &&
-              topo_refill(&goals, &request, &scratch, &hosts) &&
-              (!hosts.count || write_hosts(a, layout, hosts, out));
+    bool ok =
+        resize(a, layout, &scratch, &request) && topo_refill(&goals, &request, &scratch, &hosts);
+    if (ok && !hosts.count && !request.one_for_one) {
+        start_afresh(a, layout, &request);
+        ok = topo_refill(&goals, &request, &scratch, &hosts);
+    }
+    ok = ok && (!hosts.count || write_hosts(a, layout, hosts, out));
     topo_arena_fini(&scratch);
     return ok;
 }

@@ -14,7 +14,7 @@
 /* A host that has ranks, and should give them up. */
 typedef struct {
     uint32_t host;         /* its number in the job */
-    char *const *location; /* as it said; none: as the job lists it */
+    char *const *location; /* as it said; one in the spec comes first */
     size_t location_count;
     const char *why; /* "was lost" */
 } topo_vacancy;
@@ -28,6 +28,9 @@ typedef struct {
     size_t spare_count;
     bool may_shrink; /* to the spec's min_dp, if it has one */
     bool may_grow;   /* to the spec's dp */
+    /* NULL, or for each host with ranks the devices that it says it has (0: unknown). A dealt host
+     * may have got fewer, to keep groups whole, and a change of dp may need the rest. */
+    const uint32_t *devices;
 } topo_assign_request;
 
 typedef struct {

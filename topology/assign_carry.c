@@ -1,6 +1,7 @@
 /* Carries an assignment from one revision to the next. */
 #include <string.h>
 
+#include "topology/arrange.h"
 #include "topology/assign.h"
 #include "topology/draft.h"
 #include "topology/hostmap.h"
@@ -125,6 +126,43 @@ static bool heed_keep_together(const Topod__V1__JobSpec *spec, topo_assignment *
     return together || error.code != TOPO_RESOURCE_EXHAUSTED;
 }
 
+static bool score_job(const Topod__V1__JobSpec *spec, const topo_assignment *assignment,
+                      topo_score *score) {
+    topo_job *job = topo_job_new(spec, assignment, NULL);
+    topo_arena arena = {0};
+    topo_placement placement;
+    bool ok = job && topo_placement_of_devices(&placement, &job->devices, &arena);
+    if (ok) {
+        topo_goals goals = topo_goals_of(spec, &job->layout);
+        *score = topo_score_of(&goals, &placement);
+    }
+    topo_arena_fini(&arena);
+    topo_job_free(job);
+    return ok;
+}
+
+/* An order that was dealt for one layout may cut the groups of the next across domains. Then the
+ * hosts are only kept, so that they are dealt again with the spares that are there. */
+static bool reconsider(const Topod__V1__JobSpec *old_spec, const topo_assignment *old,
+                       const Topod__V1__JobSpec *spec, topo_assignment *next) {
+    bool located = false;
+    for (size_t i = 0; next && i < next->n_hosts; i++)
+        located |= next->hosts[i]->n_location > 0;
+    if (!located || !topo_spec_is_dealt(spec) || !old->n_hosts)
+        return true;
+    topo_score before, after;
+    if (!score_job(old_spec, old, &before) || !score_job(spec, next, &after))
+        return false;
+    if (after.tensor_domains > before.tensor_domains ||
+        after.expert_domains > before.expert_domains) {
+        next->kept = next->hosts;
+        next->n_kept = next->n_hosts;
+        next->devices = NULL;
+        next->n_hosts = next->data_parallel_size = 0;
+    }
+    return true;
+}
+
 bool topo_assign_carry(const Topod__V1__JobSpec *old_spec, const topo_assignment *old_assignment,
                        const Topod__V1__JobSpec *spec, uint32_t rank_count, topo_arena *arena,
                        topo_assignment **out, topo_error *error) {
@@ -134,7 +172,8 @@ bool topo_assign_carry(const Topod__V1__JobSpec *old_spec, const topo_assignment
     bool failed = false;
     if (extends(old_spec, spec, &failed) && !failed)
         failed = !keep_hosts(spec, old_assignment, rank_count, arena, out) ||
-                 !heed_keep_together(spec, out);
+                 !heed_keep_together(spec, out) ||
+                 !reconsider(old_spec, old_assignment, spec, *out);
     /* The list as it stands is valid, so the second try cannot be turned down. */
     for (int tries = 0; tries < 2 && !failed && !*out && old_assignment->n_replacements; tries++) {
         topo_draft draft;

@@ -55,7 +55,7 @@ static void add_group(topo_locality *where, const topo_placement *placement, con
         if (located || topo_same_domain(home, host))
             continue;
         across_domains = true;
-        located = home->location_count || host->location_count;
+        located = home->location_count && host->location_count;
         if (located && where->located < TOPO_NAMED_CUTS)
             where->examples[where->located] = cut;
     }
@@ -75,9 +75,7 @@ topo_locality topo_locality_of(const topo_placement *placement, const topo_span 
 /* The levels of the location of `host` from the first that `other` does not share. */
 static void put_domain(topo_buf *out, const topo_candidate *host, const topo_candidate *other) {
     size_t first = topo_shared_levels(host, other);
-    if (!host->location_count)
-        topo_buf_puts(out, "no known location");
-    else if (first == host->location_count)
+    if (first == host->location_count)
         first--;
     for (size_t level = first; level < host->location_count; level++)
         topo_buf_printf(out, "%s%.*s", level > first ? "/" : "",
@@ -144,7 +142,7 @@ static bool check_axis(const topo_placement *placement, const char *name, const 
     if (where.located)
         put_located(&text, placement, span, &where);
     else
-        topo_buf_puts(&text, "they span hosts that have none");
+        topo_buf_puts(&text, "some of their hosts have none");
     topo_error_set(error, TOPO_FAILED_PRECONDITION,
                    "keep_together: each group of %s=%u must lie in one location, but %s", name,
                    span->size, topo_buf_text(&text));

@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     uint32_t across_hosts;   /* groups that are on several hosts */
     uint32_t across_domains; /* those of them that are not known to be in one domain */
-    uint32_t located;        /* those of them that have a host with a location */
+    uint32_t located;        /* those of them that are known to be in several */
     /* Of the groups across hosts, the fewest levels that all hosts of one have in common. */
     size_t shared_levels;
     topo_rank_pair widest;                    /* in a group that has so few */

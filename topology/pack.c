@@ -77,6 +77,13 @@ static uint32_t room_for(const packer *p, const multiples *units, uint32_t count
     return (uint32_t)TOPO_MIN(room, count - count % units->at[0]);
 }
 
+static multiples with(const multiples *granted, const wish *asked) {
+    multiples more = *granted;
+    for (size_t depth = 0; depth <= asked->depth; depth++)
+        more.at[depth] = topo_lcm(more.at[depth], asked->block);
+    return more;
+}
+
 /* Takes hosts for `count` ranks, which fit with `granted`, and meets the wishes from `next` on. */
 // NOLINTNEXTLINE(misc-no-recursion): as deep as there are wishes
 static void grant(packer *p, const multiples *granted, size_t next, uint32_t count) {
@@ -85,9 +92,7 @@ static void grant(packer *p, const multiples *granted, size_t next, uint32_t cou
         return;
     }
     const wish *asked = &p->wishes[next];
-    multiples more = *granted;
-    for (size_t depth = 0; depth <= asked->depth; depth++)
-        more.at[depth] = topo_lcm(more.at[depth], asked->block);
+    multiples more = with(granted, asked);
     uint32_t fit = p->ranks % asked->block ? 0 : room_for(p, &more, count);
     if (fit == count) {
         grant(p, &more, next + 1, count);
@@ -141,12 +146,18 @@ bool topo_pack(topo_blocks blocks, topo_candidates pool, uint32_t rank_count, to
         p.wishes[p.wish_count++] = (wish){blocks.required, p.host_depth ? p.host_depth - 1 : 0};
     wish_deepest(&p, blocks.tensors);
     wish_deepest(&p, blocks.experts);
-    multiples any;
+    multiples granted;
     for (size_t depth = 0; depth < MAX_DEPTHS; depth++)
-        any.at[depth] = 1;
-    if (room_for(&p, &any, rank_count) < rank_count)
+        granted.at[depth] = 1;
+    if (room_for(&p, &granted, rank_count) < rank_count)
         return true;
-    grant(&p, &any, 0, rank_count);
+    /* The wishes that can be met in full come before those that can only be met in part. */
+    for (size_t i = 0; i < p.wish_count; i++) {
+        multiples more = with(&granted, &p.wishes[i]);
+        if (room_for(&p, &more, rank_count) == rank_count)
+            granted = more;
+    }
+    grant(&p, &granted, 0, rank_count);
     for (; out->count < p.taken; out->count++) {
         topo_candidate *host = &out->at[out->count];
         *host = pool.at[p.order[out->count]];

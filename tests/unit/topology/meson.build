@@ -6,7 +6,7 @@ foreach name : ['calloc', 'realloc', 'topo_arena_alloc', 'topo_arena_calloc', 't
   topology_wrapped += '-Wl,--wrap=' + name
 endforeach
 
-foreach name : ['allocation', 'groups', 'hosts', 'names', 'reshard', 'shards']
+foreach name : ['allocation', 'arrange', 'assign', 'groups', 'hosts', 'names', 'reshard', 'shards']
   program = executable(
     'test_' + name,
     'test_@0@.c'.format(name),
