@@ -4,6 +4,7 @@
 
 #include "server/access/audit.h"
 #include "server/calls/dispatch.h"
+#include "server/runtime/pool.h"
 
 static void on_connection_closed(void *user) {
     srv_loop *loop = ((srv_dispatcher *)user)->loop;
@@ -46,7 +47,10 @@ bool srv_calls_init(srv_calls *calls, srv_runtime *runtime, const srv_calls_opti
                                        .loop = &runtime->loops[i],
                                        .views = &options->jobs->views[i],
                                        .access = srv_access_ref(access)};
-        topo_list_init(&dispatcher->costly_queries);
+        srv_fair_queue_init(&dispatcher->costly_queries, &dispatcher->loop->uv,
+                            SRV_POOL_COSTLY_QUERIES);
+        srv_fair_queue_init(&dispatcher->slow_queries, &dispatcher->loop->uv,
+                            SRV_POOL_SLOW_QUERIES);
         ok = ok && serve(dispatcher, tls, error);
     }
     return ok;

@@ -3,6 +3,7 @@
 
 #include "rpc/tls.h"
 #include "server/calls/routes.h"
+#include "server/runtime/fair_queue.h"
 
 typedef struct {
     const srv_routes *routes;
@@ -18,7 +19,7 @@ struct srv_dispatcher {
     srv_loop *loop;
     srv_views *views;
     srv_access *access;
-    topo_list costly_queries; /* the first is in the pool */
+    srv_fair_queue costly_queries, slow_queries; /* by job */
     bool draining;
     topo_message drain, close;
 };

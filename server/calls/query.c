@@ -18,9 +18,7 @@ typedef struct {
 /* A query that is answered in libuv's pool. It has its own copy of the request, as its call may end
  * first. */
 struct slow_query {
-    uv_work_t work;
-    srv_dispatcher *dispatcher;
-    topo_list turn;     /* in the loop's costly_queries, if it is one */
+    srv_fair_work work;
     query_state *state; /* NULL once the call is done */
     const srv_method *method;
     srv_found found;
@@ -37,7 +35,7 @@ static srv_query query_of(const void *request, const srv_found *found, topo_aren
                        .arena = arena};
 }
 
-static void answer_in_pool(uv_work_t *work) {
+static void answer_in_pool(srv_fair_work *work) {
     slow_query *self = TOPO_CONTAINER_OF(work, slow_query, work);
     topo_arena arena = {0};
     const void *request =
@@ -51,29 +49,7 @@ static void answer_in_pool(uv_work_t *work) {
     topo_arena_fini(&arena);
 }
 
-static void on_slow_answer(uv_work_t *work, int status);
-
-static void start(slow_query *self) {
-    uv_queue_work(&self->dispatcher->loop->uv, &self->work, answer_in_pool, on_slow_answer);
-}
-
-static bool awaits_its_turn(const slow_query *self) {
-    return !topo_list_empty(&self->turn) && self->dispatcher->costly_queries.next != &self->turn;
-}
-
-static void slow_query_free(slow_query *self) {
-    topo_list *queue = &self->dispatcher->costly_queries;
-    bool had_the_turn = queue->next == &self->turn;
-    topo_list_remove(&self->turn);
-    if (had_the_turn && !topo_list_empty(queue))
-        start(TOPO_CONTAINER_OF(queue->next, slow_query, turn));
-    srv_found_unref(&self->found);
-    rpc_buffer_fini(&self->buffer);
-    free(self);
-}
-
-static void on_slow_answer(uv_work_t *work, int status) {
-    (void)status; /* it is cancelled only once its call has ended */
+static void on_slow_answer(srv_fair_work *work) {
     slow_query *self = TOPO_CONTAINER_OF(work, slow_query, work);
     if (self->state) {
         srv_call *call = self->state->call;
@@ -83,10 +59,12 @@ static void on_slow_answer(uv_work_t *work, int status) {
         else if (rpc_call_send_buffer(call->rpc, &self->buffer))
             rpc_call_finish(call->rpc, TOPO_OK, NULL);
     }
-    slow_query_free(self);
+    srv_found_unref(&self->found);
+    rpc_buffer_fini(&self->buffer);
+    free(self);
 }
 
-/* A loop's `costly` queries take turns, so that they never fill the pool. */
+/* `costly` ones have a queue of their own, as each may take seconds. */
 static bool answer_slowly(query_state *state, const srv_found *found, bool costly,
                           topo_error *error) {
     slow_query *self = calloc(1, sizeof *self);
@@ -103,12 +81,10 @@ static bool answer_slowly(query_state *state, const srv_found *found, bool costl
     srv_found_ref(found);
     state->slow = self;
     rpc_call_expect_large_reply(state->call->rpc);
-    self->dispatcher = state->call->dispatcher;
-    topo_list_init(&self->turn);
-    if (costly)
-        topo_list_append(&self->dispatcher->costly_queries, &self->turn);
-    if (!awaits_its_turn(self))
-        start(self);
+    srv_dispatcher *dispatcher = state->call->dispatcher;
+    self->work = (srv_fair_work){found->snapshot->name, answer_in_pool, on_slow_answer};
+    srv_fair_queue_add(costly ? &dispatcher->costly_queries : &dispatcher->slow_queries,
+                       &self->work);
     return true;
 }
 
@@ -157,10 +133,7 @@ static void on_done(srv_call *call, topo_code code) {
     if (!state || !state->slow)
         return;
     state->slow->state = NULL;
-    if (awaits_its_turn(state->slow))
-        slow_query_free(state->slow);
-    else
-        uv_cancel((uv_req_t *)&state->slow->work);
+    srv_fair_work_cancel(&state->slow->work);
 }
 
 const srv_handler srv_query_handler = {.message = on_message, .done = on_done};

@@ -3,6 +3,7 @@ runtime_lib = static_library(
   'runtime',
   'broadcast.c',
   'cpus.c',
+  'fair_queue.c',
   'listener.c',
   'metrics.c',
   'pool.c',

@@ -29,7 +29,8 @@ static void start_from_background(void *arg) {
 
 void srv_pool_start(size_t loop_count) {
     char size[24];
-    snprintf(size, sizeof size, "%zu", loop_count + SHARED_THREADS);
+    snprintf(size, sizeof size, "%zu",
+             loop_count * (SRV_POOL_COSTLY_QUERIES + SRV_POOL_SLOW_QUERIES) + SHARED_THREADS);
     setenv("UV_THREADPOOL_SIZE", size, 0);
     uv_thread_t thread;
     if (uv_thread_create(&thread, start_from_background, NULL) == 0)
