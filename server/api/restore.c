@@ -1,6 +1,6 @@
 /* RestoreJob. A job can be too large for one transaction, so it is stored in steps:
  *
- *   claim the head -> a revision -> a revision -> ... -> list them in the head
+ *   clear what an earlier try left -> a revision -> ... -> the last, and list them in the head
  *
  * Until the last step the head lists nothing, so the job does not exist. Every step compares the
  * head and marks it with this restore's id, so any other change to the name stops the restore.
@@ -28,7 +28,7 @@ typedef struct {
     const char *caller, *peer; /* in the archive's arena */
     uint64_t id;
     uint64_t shift; /* added to every revision's number */
-    size_t steps;   /* begun so far */
+    size_t step;    /* the next: 0 clears, and the others each store a revision */
     Topod__V1__RestoreJobResponse reply;
     bool failed;
     topo_error error;
@@ -92,7 +92,7 @@ static void take_step(restore *self);
 static void on_committed(srv_commit *commit, const topo_error *error) {
     restore *self = TOPO_CONTAINER_OF(commit, restore, commit);
     const srv_job *job = srv_registry_find_name(self->jobs->registry, self->archive.job);
-    if (error || self->steps == srv_archive_count(&self->archive) + 2) {
+    if (error || self->step > srv_archive_count(&self->archive)) {
         self->reply.changed = !error;
         finish(self, error);
     } else if (job && job->head->restore_id == self->id) {
@@ -106,20 +106,20 @@ static void on_committed(srv_commit *commit, const topo_error *error) {
 }
 
 static void take_step(restore *self) {
-    size_t step = self->steps++;
+    size_t step = self->step++;
     topo_buf record = {0};
     srv_transaction transaction;
     srv_transaction_init(&transaction, self->jobs->registry, self->archive.job);
     transaction.head.restore_id = self->id;
     if (step == 0) {
         srv_transaction_drop_revisions(&transaction);
-    } else if (step <= srv_archive_count(&self->archive)) {
+    } else {
         const srv_revision *revision = srv_archive_revision(&self->archive, step - 1);
         if (encode_shifted(revision, self->shift, &record))
             srv_transaction_put_revision(&transaction, revision->number + self->shift, &record);
-    } else {
-        list_revisions(self, &transaction);
     }
+    if (step == srv_archive_count(&self->archive))
+        list_revisions(self, &transaction);
     if (record.failed ? topo_fail_memory(&self->error)
                       : srv_transaction_seal(&transaction, &self->error))
         srv_commit_start(&self->commit, self->jobs->storage, &transaction.txn, on_committed);
@@ -174,6 +174,7 @@ static void on_synced(srv_sync *sync, const topo_error *error) {
         self->reply.revision_count = (uint32_t)count;
         self->id =
             topo_hash(topo_monotonic_ns(), store_replica_id(self->jobs->storage->store), 16) | 1;
+        self->step = newest && !job; /* without a head there is nothing to clear */
         take_step(self);
     }
 }

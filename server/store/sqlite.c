@@ -195,6 +195,21 @@ static void on_written(sqlite_store *store) {
                             store->error.message);
 }
 
+typedef struct {
+    const sqlite_store *store;
+    store_change *out; /* or NULL */
+    size_t count;
+} deletions;
+
+static void add_deletion(const store_entry *entry, void *arg) {
+    deletions *list = arg;
+    const sqlite_store *store = list->store;
+    if (list->out)
+        list->out[list->count] = (store_change){
+            topo_arena_strdup(&store->base.running->arena, entry->key), .version = store->version};
+    list->count++;
+}
+
 /* Lists the keys that `op` changes, or only counts them if `out` is NULL. */
 static size_t expand(const sqlite_store *store, const store_op *op, store_change *out) {
     if (op->kind != STORE_DELETE_PREFIX) {
@@ -204,16 +219,9 @@ static size_t expand(const sqlite_store *store, const store_op *op, store_change
             *out = (store_change){op->key, op->value, op->size, store->version};
         return 1;
     }
-    size_t count = 0;
-    TOPO_MAP_FOREACH (slot, &store->index.entries) {
-        if (!store_has_prefix(slot->key, op->key))
-            continue;
-        if (out)
-            out[count] = (store_change){topo_arena_strdup(&store->base.running->arena, slot->key),
-                                        .version = store->version};
-        count++;
-    }
-    return count;
+    deletions list = {store, out};
+    store_index_each(&store->index, op->key, add_deletion, &list);
+    return list.count;
 }
 
 /* Works out the batch for the feed, and the part of it that concerns the file. */
