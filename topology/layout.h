@@ -64,3 +64,10 @@ void topo_layout_join(const topo_layout *layout, topo_span *span, const topo_spa
 static inline uint32_t topo_layout_index(const topo_layout *layout, topo_kind kind, uint32_t rank) {
     return topo_span_index(&layout->kinds[kind], rank);
 }
+
+/* Whether vLLM cuts the sequence among the ranks of a tp group while it runs experts. */
+static inline bool topo_layout_is_sequence_parallel(const topo_layout *layout) {
+    const topo_span *kinds = layout->kinds;
+    return layout->style == TOPO_LAYOUT_VLLM && kinds[TOPO_KIND_EXPERT].size > 1 &&
+           kinds[TOPO_KIND_TENSOR].size > 1 && kinds[TOPO_KIND_DATA].size > 1;
+}

@@ -164,10 +164,21 @@ static bool review_loopback(topo_job *job, const char *name) {
                                name, other.name, name);
 }
 
+static bool review_round_robin(topo_job *job) {
+    const topo_span *kinds = job->layout.kinds;
+    const Topod__V1__Model *model = job->spec->model;
+    return job->layout.style != TOPO_LAYOUT_VLLM || !model || !*model->architecture ||
+           model->expert_placement != TOPOD__V1__EXPERT_PLACEMENT__EXPERT_PLACEMENT_ROUND_ROBIN ||
+           kinds[TOPO_KIND_EXPERT].size == 1 || kinds[TOPO_KIND_DATA].size == 1 ||
+           warn(job,
+                "with dp above 1, vLLM deals experts round_robin only under an all2all "
+                "backend that can route so, such as deepep_low_latency; by default it is linear");
+}
+
 bool topo_job_review(topo_job *job) {
     job->warnings = TOPO_ARENA_NEW(&job->arena, char *, TOPO_MAX_WARNINGS);
     return job->warnings && review_replicas(job) && review_groups(job) && review_megatron(job) &&
            review_vllm(job) && review_virtual_stages(job) && review_model(job) &&
-           review_engine(job) && review_loopback(job, "localhost") &&
+           review_engine(job) && review_round_robin(job) && review_loopback(job, "localhost") &&
            review_loopback(job, "127.0.0.1");
 }

@@ -53,12 +53,6 @@ static bool refuse_overlap(const compiler *c, size_t at, const topo_span *span) 
                   label_of(c->spec->splits[at], span->size).text, other);
 }
 
-static bool is_sequence_parallel(const topo_layout *layout) {
-    const topo_span *kinds = layout->kinds;
-    return layout->style == TOPO_LAYOUT_VLLM && kinds[TOPO_KIND_EXPERT].size > 1 &&
-           kinds[TOPO_KIND_TENSOR].size > 1 && kinds[TOPO_KIND_DATA].size > 1;
-}
-
 static bool resolve_axes(compiler *c, size_t at, topo_cut *cut) {
     const Topod__V1__Split *split = c->spec->splits[at];
     const topo_layout *layout = c->context->layout;
@@ -71,7 +65,7 @@ static bool resolve_axes(compiler *c, size_t at, topo_cut *cut) {
     bool read = topo_report_listens(c->context->report);
     if (!topo_layout_combine(layout, split->axes, split->n_axes, &span, read ? &error : NULL))
         return REFUSE(c, "splits[%zu]: %s", at, read ? error.message : "");
-    if (split->whole_if_sequence_parallel && is_sequence_parallel(layout))
+    if (split->whole_if_sequence_parallel && topo_layout_is_sequence_parallel(layout))
         span = TOPO_SPAN_EMPTY;
     if (!topo_span_fits(&c->taken, &span))
         return refuse_overlap(c, at, &span);

@@ -150,6 +150,8 @@ def test_experts_are_dealt_in_turn_only_where_vllm_does(model, tmp_path):
     planned = plan(*model(MIXTRAL), *flags)
     assert planned["ranks"][0]["experts"] == [0, 1] and "n_group" in planned["warnings"][0]
     assert plan(*model(DEEPSEEK), *flags)["ranks"][0]["experts"][:2] == [0, 4]
+    (warning,) = plan(*model(DEEPSEEK), *flags, "--dp", 2)["warnings"]
+    assert "all2all" in warning
 
 
 def test_a_stage_without_experts_is_refused_where_vllm_does(model):
@@ -157,6 +159,20 @@ def test_a_stage_without_experts_is_refused_where_vllm_does(model):
     refusal(*flag, "--pp", 3, words=["stage 1", "without experts", "pp 1 or 2 would work"])
     plan(*flag, "--pp", 3, "--layout", "megatron")
     plan(*model(small_config("deepseek_v3")), "--pp", 3)
+
+
+def test_a_model_that_was_stored_with_fixed_cuts_is_not_left_stale(daemon, model, tmp_path):
+    flag = model(small_config("deepseek_v3"))
+    spec = plan(*flag, "--tp", 2)["job"]["spec"] | {"name": "job"}
+    del spec["model"]["architecture"]
+    for split in (split for tensor in spec["model"]["tensors"] for split in tensor["splits"]):
+        del split["whole_if_sequence_parallel"]
+    (tmp_path / "job.json").write_text(json.dumps(spec))
+    daemon.ctl("apply", "-f", tmp_path / "job.json")
+    daemon.ctl("update", "job", "--dp", 2)
+    refused = daemon.ctl("update", "job", "--enable-expert-parallel", check=False)
+    assert refused.returncode == 1 and "--model" in refused.stderr
+    daemon.ctl("update", "job", "--enable-expert-parallel", *flag)
 
 
 def test_only_vllm_has_the_head_on_every_stage(model):

@@ -132,6 +132,11 @@ def test_the_search_offers_only_a_dcp_that_vllm_takes(model):
     assert 2 in {e["tp"] for e in plan(*model(DEEPSEEK), "--dcp", 2, "--devices", 16)["layouts"]}
 
 
+def test_layouts_with_more_ep_than_experts_come_last(model):
+    spread = [each["ep"] > 8 for each in plan(*model(MIXTRAL), "--devices", 16)["layouts"]]
+    assert spread == sorted(spread) and spread[-1]
+
+
 def test_the_search_prefers_replicas_and_says_what_it_leaves_out(model):
     lines = topoctl("plan", *model(QWEN_7B), "--devices", 8, "--device-memory", "12GB").stdout
     assert lines.splitlines()[1].startswith("--tp 2 --pp 1 --dp 4")

@@ -7,6 +7,7 @@ import pytest
 
 from harness.checkpoints import (
     Tensor,
+    fp8,
     load_file,
     random_tensor,
     random_weights,
@@ -155,27 +156,26 @@ def test_rules_that_are_too_large_too_slow_or_for_another_model_are_refused(with
     assert topoctl("plan", "--tp", 2, "--rules", "x", check=False).returncode == 2
 
 
-@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("transposed, quantisation", [(False, {}), (True, {}), (True, fp8(2, 2))])
 @pytest.mark.parametrize("sizes", [["--tp", 2], ["--tp", 2, "--dp", 2, "--enable-expert-parallel"]])
-def test_stacked_experts_give_a_rank_what_separate_ones_do(daemon, tmp_path, sizes, transposed):
-    def stack(weights, layer, *parts):
-        pattern = rf"layers\.{layer}\.mlp\.experts\.\d+\.%s_proj"
-        each = [
-            [v.values for k, v in sorted(weights.items()) if re.search(pattern % p, k)]
-            for p in parts
-        ]
-        joined = np.concatenate([np.stack(part) for part in each], axis=1)
-        return Tensor("BF16", joined.swapaxes(1, 2) if transposed else joined)
+def test_stacked_experts_give_a_rank_what_separate_ones_do(
+    daemon, tmp_path, sizes, transposed, quantisation
+):
+    def stack(weights, prefix, suffix, *parts):
+        own = sorted(name for name in weights if name.startswith(prefix))
+        each = [[weights[n] for n in own if n.endswith(f"{p}_proj.weight{suffix}")] for p in parts]
+        joined = np.concatenate([np.stack([t.values for t in part]) for part in each], axis=1)
+        return Tensor(each[0][0].dtype, joined.swapaxes(1, 2) if transposed else joined)
 
     def stacked(weights):
         rest = {name: tensor for name, tensor in weights.items() if ".experts." not in name}
-        for layer in 0, 2:
-            prefix = f"model.layers.{layer}.mlp.experts"
-            rest[f"{prefix}.gate_up_proj"] = stack(weights, layer, "gate", "up")
-            rest[f"{prefix}.down_proj"] = stack(weights, layer, "down")
+        for prefix in "model.layers.0.mlp.experts.", "model.layers.2.mlp.experts.":
+            for suffix in ["", "_scale_inv"][: 1 + len(quantisation)]:
+                rest[f"{prefix}gate_up_proj{suffix}"] = stack(weights, prefix, suffix, "gate", "up")
+                rest[f"{prefix}down_proj{suffix}"] = stack(weights, prefix, suffix, "down")
         return rest
 
-    config, held = small_config("qwen3_moe", moe_intermediate_size=12), []
+    config, held = small_config("qwen3_moe", moe_intermediate_size=12, **quantisation), []
     for name, form in ("separate", dict), ("stacked", stacked):
         folder = save_folder(tmp_path / name, config, form(random_weights(config)))
         daemon.ctl("apply", "job", *sizes, "--model", folder)
@@ -260,3 +260,11 @@ def test_every_family_is_cut_over_tp_and_keeps_its_parameters_under_megatron(tmp
     assert served["max_rank_bytes"] < 0.8 * served["total_bytes"]
     assert served["kv_bytes_per_sequence"] > 0
     assert served["total_parameters"] == trained["total_parameters"]
+
+
+def test_the_layers_that_a_tower_feeds_must_be_on_the_first_stage(tmp_path):
+    tower = TOWER | {"deepstack_visual_indexes": [0, 1]}
+    config = EVERY_KEY | {"model_type": "qwen3_vl", "vision_config": tower}
+    flag = "--model", save_folder(tmp_path / "model", config)
+    plan(*flag, "--pp", 2)
+    refusal(*flag, "--pp", 4, words=["stage 0", "first 2 layers"])

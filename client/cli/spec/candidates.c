@@ -38,6 +38,7 @@ static void try_layout(cli_candidates *s, cli_candidate candidate) {
     candidate.etp = topo_layout_find(&job->layout, "etp")->size;
     candidate.spans_hosts =
         s->devices > s->devices_per_host && s->devices_per_host % candidate.tp != 0;
+    candidate.lacks_experts = candidate.ep > TOPO_MAX(job->model.experts.count, 1);
     candidate.memory = cli_footprint_of(job, s->workload);
     s->parameters = topo_weights_total(job).parameters;
     *(cli_candidate *)cli_need(topo_buf_extend(&s->found, sizeof candidate)) = candidate;
@@ -99,6 +100,7 @@ static void try_sizes(cli_candidates *s, uint32_t devices) {
 static int best_first(const void *left, const void *right) {
     const cli_candidate *a = left, *b = right;
     const int keys[] = {
+        COMPARE(a->lacks_experts, b->lacks_experts),
         COMPARE(a->spans_hosts, b->spans_hosts),
         COMPARE(b->dp, a->dp),
         COMPARE(a->pp, b->pp),

@@ -8,6 +8,7 @@ typedef struct {
     uint32_t tp, pp, dp, ep, etp;
     bool expert_parallel; /* vLLM's switch; ep and etp then follow from it */
     bool spans_hosts;     /* a tensor-parallel group does */
+    bool lacks_experts;   /* on some ranks, as ep is above their number */
     cli_footprint memory;
 } cli_candidate;
 

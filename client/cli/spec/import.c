@@ -7,6 +7,7 @@
 #include "client/cli/formats/hostfiles/locate.h"
 #include "client/cli/formats/huggingface/model.h"
 #include "client/cli/formats/onnx/job.h"
+#include "topology/layout.h"
 
 #define MAX_HOST_FILE ((size_t)64 << 20)
 
@@ -82,15 +83,42 @@ bool cli_import(cli_context *cli, Topod__V1__JobSpec *spec, cli_warnings *warnin
            (!onnx || import_onnx(cli, onnx, spec, warnings));
 }
 
-/* An imported model starts with its embedding, whose padding shows which layout it was made for. */
-bool cli_model_suits_layout(cli_context *cli, const Topod__V1__JobSpec *spec) {
-    const Topod__V1__TensorSpec *first = spec->model->n_tensors ? spec->model->tensors[0] : NULL;
+cli_model_setting cli_model_setting_of(const Topod__V1__JobSpec *spec) {
+    topo_layout layout;
+    topo_report unused = {0};
+    topo_layout_init(&layout, spec, &unused);
+    topo_report_fini(&unused);
+    return (cli_model_setting){layout.style == TOPO_LAYOUT_MEGATRON,
+                               topo_layout_is_sequence_parallel(&layout)};
+}
+
+static bool has_shared_experts(const Topod__V1__Model *model) {
+    for (size_t i = 0; i < model->n_tensors; i++)
+        if (strstr(model->tensors[i]->name, ".mlp.shared_experts."))
+            return true;
+    return false;
+}
+
+/* An imported model starts with its embedding, whose padding shows which layout it was made for.
+ * Those that version 0.1.0 stored have no `architecture`, and cut shared experts in every layout.
+ */
+bool cli_model_suits_layout(cli_context *cli, const Topod__V1__JobSpec *spec,
+                            cli_model_setting before) {
+    const Topod__V1__Model *model = spec->model;
+    const Topod__V1__TensorSpec *first = model->n_tensors ? model->tensors[0] : NULL;
     if (!first || !first->n_splits ||
-        (!*spec->model->architecture && strcmp(first->name, "model.embed_tokens.weight") != 0))
+        (!*model->architecture && strcmp(first->name, "model.embed_tokens.weight") != 0))
         return true;
-    bool megatron = spec->layout_case == TOPOD__V1__JOB_SPEC__LAYOUT_MEGATRON;
-    return !(megatron ? first->splits[0]->pad_to : first->splits[0]->pad_parts_to) ||
-           cli_fail(cli,
-                    "the job's model was cut for the old layout, and Megatron pads the "
-                    "vocabulary and fills its stages differently from vLLM; give --model again");
+    const Topod__V1__Split *split = first->splits[0];
+    cli_model_setting now = cli_model_setting_of(spec);
+    if (now.megatron != before.megatron && (now.megatron ? split->pad_to : split->pad_parts_to))
+        return cli_fail(
+            cli, "the job's model was cut for the old layout, and Megatron pads the "
+                 "vocabulary and fills its stages differently from vLLM; give --model again");
+    if (now.sequence_parallel && !before.sequence_parallel && !*model->architecture &&
+        split->pad_to && has_shared_experts(model))
+        return cli_fail(cli,
+                        "the job's model cuts its shared experts, which vLLM keeps whole under "
+                        "expert parallelism with tp and dp above 1; give --model again");
+    return true;
 }

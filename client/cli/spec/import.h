@@ -15,6 +15,15 @@
  * it. --topology-conf places and reorders the spec's hosts or, if it has none, supplies them. */
 TOPO_MUST_USE bool cli_import(cli_context *cli, Topod__V1__JobSpec *spec, cli_warnings *warnings);
 
-/* For an update that changes the layout and gives no --model: fails, asking for it, if the spec's
- * model was imported for Megatron and the layout is another, or the other way round. */
-TOPO_MUST_USE bool cli_model_suits_layout(cli_context *cli, const Topod__V1__JobSpec *spec);
+/* What the cuts of an imported model may have taken for granted of its layout. */
+typedef struct {
+    bool megatron;
+    bool sequence_parallel;
+} cli_model_setting;
+
+cli_model_setting cli_model_setting_of(const Topod__V1__JobSpec *spec);
+
+/* For flags that keep a spec's model: fails, asking for --model, if they have changed the layout so
+ * that its cuts are no longer the right ones. */
+TOPO_MUST_USE bool cli_model_suits_layout(cli_context *cli, const Topod__V1__JobSpec *spec,
+                                          cli_model_setting before);

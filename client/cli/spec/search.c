@@ -82,7 +82,10 @@ static void print_layouts(cli_context *cli, const cli_candidates *s) {
         cli_cell(&table, "%s",
                  bounded ? cli_show_bytes(cli, workload->usable - l->memory.total) : "");
         cli_cell(&table, "%s", has_tokens ? cli_show_number(cli, l->memory.kv_tokens) : "");
-        cli_styled_cell(&table, CLI_YELLOW, "%s", l->spans_hosts ? "tp spans hosts" : "");
+        cli_styled_cell(&table, CLI_YELLOW, "%s",
+                        l->lacks_experts ? "ranks without experts"
+                        : l->spans_hosts ? "tp spans hosts"
+                                         : "");
     }
     cli_table_print(&table);
     if (count_of(s) > MAX_ROWS)

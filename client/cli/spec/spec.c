@@ -125,13 +125,13 @@ static bool apply_host_flags(cli_context *cli, Topod__V1__JobSpec *spec, cli_war
 
 static bool apply_flags(cli_context *cli, Topod__V1__JobSpec *spec, bool sparing,
                         cli_warnings *warnings) {
-    Topod__V1__JobSpec__LayoutCase before = cli_layout_of(spec);
+    cli_model_setting before = cli_model_setting_of(spec);
     if (!cli_apply_layout_flags(cli, spec, sparing, warnings) ||
         !cli_apply_stage_flags(cli, spec) || !apply_host_flags(cli, spec, warnings) ||
         !cli_apply_placement_flags(cli, spec))
         return false;
     bool keeps_model = spec->model && !cli_given(cli, "model") && !cli_given(cli, "onnx");
-    if (keeps_model && cli_layout_of(spec) != before && !cli_model_suits_layout(cli, spec))
+    if (keeps_model && !cli_model_suits_layout(cli, spec, before))
         return false;
     if (!cli_import(cli, spec, warnings) || !cli_finish_stages(cli, spec))
         return false;

@@ -84,7 +84,8 @@ void cli_describe_job(cli_context *cli, cli_table *facts, const Topod__V1__Job *
 
     const Topod__V1__Model *model = spec->model;
     if (model)
-        cli_fact(facts, "model", "%s, %s%s%s", cli_show_count(cli, model->layers, "layer"),
+        cli_fact(facts, "model", "%s%s%s, %s%s%s", model->architecture,
+                 *model->architecture ? ", " : "", cli_show_count(cli, model->layers, "layer"),
                  model->experts ? cli_show_count(cli, model->experts, "expert") : "",
                  model->experts ? ", " : "", cli_show_count(cli, model->n_tensors, "tensor spec"));
 }

@@ -92,11 +92,12 @@ static cli_value listed(cli_scope *scope, const json_t *collection) {
     topo_error error;
     const json_t *found = NULL;
     cli_scope_find(scope, "module"); /* on which the answer depends */
-    scope->steps += json_array_size(collection) / 16;
     if (!scope->failed &&
         !cli_module_lists_find(&(cli_reader){scope->arena, &error}, &b->lists, collection,
                                b->module_names, b->module_names[1] ? 2 : 1, &found))
         cli_build_refuse(b, "%s: %s", b->config->main.path, error.message);
+    scope->steps += b->lists.work;
+    b->lists.work = 0;
     return cli_json_value(found, NULL);
 }
 

@@ -5,7 +5,8 @@
 
 #define MAX_PATTERNS 4096
 #define MAX_PATTERN 256
-#define MAX_PLUSES 8 /* each may double the size of what regcomp builds */
+#define REGEX_COST 32 /* in globs */
+#define MAX_PLUSES 8  /* each may double the size of what regcomp builds */
 
 typedef struct pattern {
     const char *glob, *glob_of_parent; /* NULL for a regular expression */
@@ -20,6 +21,7 @@ typedef struct cli_module_list {
     topo_map runs;
     pattern *patterns, **end;
     size_t pattern_count;
+    uint64_t cost; /* of trying them all */
     const json_t *of_the_rest;
     struct cli_module_list *earlier;
 } module_list;
@@ -77,6 +79,7 @@ static bool add_entry(const cli_reader *reader, module_list *list, const char *e
                        strcspn(entry, "*?[\\")};
     else if (!compile(reader, entry + 3, &p->regex))
         return false;
+    list->cost += is_regex ? REGEX_COST : 1;
     p->value = value;
     *list->end = p;
     list->end = &p->next;
@@ -140,6 +143,7 @@ bool cli_module_lists_find(const cli_reader *reader, cli_module_lists *lists,
     const module_list *list = index_of(reader, lists, collection);
     if (!list)
         return false;
+    lists->work += list->cost;
     *found = NULL;
     for (size_t i = 0; i < name_count && !*found; i++)
         *found = find(list, names[i]);

@@ -15,6 +15,7 @@
 /* The lists that have been indexed. All zeros is none. */
 typedef struct {
     struct cli_module_list *last;
+    uint64_t work; /* grows with each pattern that is tried */
 } cli_module_lists;
 
 void cli_module_lists_fini(cli_module_lists *lists);

@@ -3,7 +3,7 @@
 #include "client/cli/formats/rules/value.h"
 #include "topology/bounds.h"
 
-#define MAX_STEPS 20000000 /* forty times what the largest known model takes */
+#define MAX_STEPS 20000000
 #define MAX_MEMORY ((size_t)256 << 20)
 
 typedef struct cli_definition {
