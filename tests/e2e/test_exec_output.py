@@ -174,3 +174,13 @@ def test_a_lost_peer_is_the_cause_when_there_is_no_other(client, launch, tmp_pat
     host = launch("a", sh(f"{records(LOST_PEER)}; echo $TORCHELASTIC_ERROR_FILE; exit 1"))
     (error_file,) = host.exits(1, "Connection closed by peer")
     assert not os.path.exists(os.path.dirname(error_file))
+
+
+def test_a_host_that_only_lost_its_peer_ends_with_the_real_cause_and_code(client, launch):
+    client.apply(job_spec(dp=2, hosts="a,b"))
+    at_fault = f"{UNTIL('lost')}; sleep 0.2; {records('KeyError: 7')}; exit 5"
+    command = sh(f"if [ $RANK = 1 ]; then {at_fault}; fi; {records(LOST_PEER)}; touch lost; exit 1")
+    for host in [launch(name, command) for name in "ab"]:
+        host.exits(5)
+        assert last_line(host).endswith("b: rank 1 exited with code 5: KeyError: 7")
+    assert client.call("GetStatus", job="job").run.failed_ranks == [1]
