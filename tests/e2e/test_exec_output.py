@@ -184,3 +184,10 @@ def test_a_host_that_only_lost_its_peer_ends_with_the_real_cause_and_code(client
         host.exits(5)
         assert last_line(host).endswith("b: rank 1 exited with code 5: KeyError: 7")
     assert client.call("GetStatus", job="job").run.failed_ranks == [1]
+
+
+def test_a_worker_that_gets_over_its_exception_is_not_blamed(client, launch):
+    client.apply(job_spec(dp=2))
+    recovers = f"{records('KeyError: 7')}; sleep 0.05; touch raised; {UNTIL('failed')}; sleep 0.1"
+    script = f"if [ $RANK = 1 ]; then {recovers}; else {UNTIL('raised')}; touch failed; exit 9; fi"
+    launch("a", sh(script), "--devices", 2).exits(9, "rank 0 exited with code 9")

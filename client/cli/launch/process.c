@@ -20,8 +20,7 @@ void cli_become_keeper(void) {
     char *line = program_invocation_name, *end = line;
     while (strcmp(end, "--") != 0)
         end += strlen(end) + 1;
-    memset(line, ' ', (size_t)(end - line));
-    memcpy(line, KEEPER_NAME, TOPO_MIN(strlen(KEEPER_NAME), (size_t)(end - line)));
+    snprintf(line, (size_t)(end - line), "%-*s", (int)(end - line), KEEPER_NAME);
 }
 
 pid_t cli_spawn(const cli_process *process) {

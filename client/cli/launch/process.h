@@ -3,7 +3,8 @@
 
 #include "client/cli/launch/keeper.h"
 
-/* Leaves exec's session, and takes a name and a command line that are not exec's. */
+/* Leaves exec's session, and takes a name and a command line that are not exec's. That must have
+ * a "--", and the words before it are lost. */
 void cli_become_keeper(void);
 
 /* Forks and runs it, in a process group of its own. It dies with the caller. Returns as fork()

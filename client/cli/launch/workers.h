@@ -45,24 +45,24 @@ TOPO_MUST_USE cli_workers *cli_workers_start(const cli_workers_options *options,
                                              topo_error *error);
 
 /* Kills what is left, and returns when that is gone. Harmless for NULL. */
-void cli_workers_free(cli_workers *workers);
+void cli_workers_free(cli_workers *self);
 
 /* Readable while cli_workers_next() has something to do. That never waits. */
-int cli_workers_fd(const cli_workers *workers);
-cli_workers_event cli_workers_next(cli_workers *workers);
+int cli_workers_fd(const cli_workers *self);
+cli_workers_event cli_workers_next(cli_workers *self);
 
 /* After FAILED or LOST: who is to blame here. A failure that came before a stop is still reported
  * after it. */
-const cli_failure *cli_workers_failure(const cli_workers *workers);
+const cli_failure *cli_workers_failure(const cli_workers *self);
 
 /* That of the failure or else, once they were told to stop, of the first that did not exit with 0.
  */
-int cli_workers_exit_code(const cli_workers *workers);
+int cli_workers_exit_code(const cli_workers *self);
 
 /* Asks them and their children to stop, once however often it is called, and kills them after the
  * time-out. SIGKILL does that at once. */
-void cli_workers_stop(cli_workers *workers, int signal_number);
+void cli_workers_stop(cli_workers *self, int signal_number);
 
 /* These two are cli_keeper_signal() and cli_keeper_renew(). The end of a lease is a failure. */
-void cli_workers_signal(cli_workers *workers, int signal_number);
-void cli_workers_renew(cli_workers *workers, uint64_t lease_ms);
+void cli_workers_signal(cli_workers *self, int signal_number);
+void cli_workers_renew(cli_workers *self, uint64_t lease_ms);

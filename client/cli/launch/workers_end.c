@@ -17,25 +17,27 @@ static void wake_in(const cli_workers *self, time_t seconds) {
     timerfd_settime(self->timer_fd, 0, &(struct itimerspec){.it_value = {seconds, 1}}, NULL);
 }
 
-/* Blames this worker, unless another has a better claim. */
-static void suspect(cli_workers *self, const cli_worker *w) {
+static void examine(cli_worker *w) {
     topo_buf tail = {0};
     if (w->err && w->status != CLI_STILL_RUNNING)
         cli_relay_tail(w->err, &tail);
-    cli_failure found;
-    if (cli_find_failure(&found, w->rank, w->status, w->error_file, &tail) &&
-        (!self->has_failure || self->failure.rank == w->rank ||
-         cli_failure_precedes(&found, &self->failure))) {
-        self->failure = found;
-        self->has_failure = true;
-    }
+    w->failed =
+        w->status != 0 && cli_find_failure(&w->failure, w->rank, w->status, w->error_file, &tail);
     topo_buf_fini(&tail);
 }
 
-static void suspect_the_running(cli_workers *self) {
-    for (size_t i = 0; i < self->count; i++)
-        if (self->all[i].status == CLI_STILL_RUNNING)
-            suspect(self, &self->all[i]);
+/* Chooses among those that have failed, and those that are about to. NULL if there is none. */
+static const cli_worker *blame(cli_workers *self) {
+    const cli_worker *first = NULL;
+    for (cli_worker *w = self->all; w < self->all + self->count; w++) {
+        if (w->status == CLI_STILL_RUNNING)
+            examine(w);
+        if (w->failed && (!first || cli_failure_precedes(&w->failure, &first->failure)))
+            first = w;
+    }
+    if ((self->has_failure = first != NULL))
+        self->failure = first->failure;
+    return first;
 }
 
 static cli_workers_event judge(cli_workers *self) {
@@ -50,7 +52,7 @@ static void blame_exec(cli_workers *self, const char *cause) {
     if (self->has_failure)
         return;
     self->has_failure = true;
-    self->failure = (cli_failure){.exit_code = 1, self->all->rank, topo_unix_ms()};
+    self->failure = (cli_failure){.exit_code = 1, CLI_NO_RANK, topo_unix_ms()};
     snprintf(self->failure.cause, sizeof self->failure.cause, "%s", cause);
 }
 
@@ -61,17 +63,15 @@ static cli_workers_event on_exit_of(cli_workers *self, cli_worker *w, int status
         self->exit_code = cli_exit_code(status);
     if (self->stopping || self->judged)
         return CLI_WORKERS_NO_NEWS;
-    if (status != 0) {
-        if (!self->has_failure)
-            wake_in(self, BLAME_SECONDS);
-        suspect(self, w);
-        suspect_the_running(self);
+    examine(w);
+    if (w->failed && !self->has_failure)
+        wake_in(self, BLAME_SECONDS);
+    if (!w->failed && !self->has_failure) {
+        self->judged = self->running == 0;
+        return self->judged ? CLI_WORKERS_SUCCEEDED : CLI_WORKERS_NO_NEWS;
     }
-    if (self->running == 0 && !self->has_failure) {
-        self->judged = true;
-        return CLI_WORKERS_SUCCEEDED;
-    }
-    bool certain = self->has_failure && self->failure.rank == w->rank && !self->failure.secondary;
+    const cli_worker *first = blame(self);
+    bool certain = first && first->status != CLI_STILL_RUNNING && !first->failure.secondary;
     return certain || self->running == 0 ? judge(self) : CLI_WORKERS_NO_NEWS;
 }
 
@@ -135,7 +135,7 @@ void cli_workers_stop(cli_workers *self, int signal_number) {
     if (self->running == 0 && signal_number != SIGKILL)
         return;
     if (!self->stopping && !self->judged) {
-        suspect_the_running(self);
+        blame(self);
         wake_in(self, 0);
     }
     self->stopping = true;

@@ -12,6 +12,8 @@ typedef struct {
     int status;
     char *error_file;     /* NULL if there is no folder */
     cli_relay *out, *err; /* NULL if it writes to exec's own streams */
+    bool failed;
+    cli_failure failure;
 } cli_worker;
 
 struct cli_workers {

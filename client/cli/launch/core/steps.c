@@ -269,7 +269,8 @@ static void conclude(cli_steps *steps) {
         return;
     }
     const Topod__V1__Run *run = failed->order->run;
-    uint32_t code = failed->failure_code ? (uint32_t)failed->failure_code : run->exit_code;
+    bool own = failed->failure_code && !(failed->failure.secondary && run->exit_code);
+    uint32_t code = own ? (uint32_t)failed->failure_code : run->exit_code;
     cli_steps_leave(steps, code > 0 && code < 256 ? (int)code : 1, "job %s failed: %s",
                     steps->config.job, run->cause);
     if (failed->world)
