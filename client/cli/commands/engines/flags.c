@@ -78,23 +78,26 @@ static void print_line(cli_context *cli, const cli_placed_job *placed, const com
     }
 }
 
-static bool plan_host(cli_context *cli, const cli_engine *engine, const cli_placed_job *placed,
-                      uint32_t host, topo_buf *lines) {
-    size_t count;
+/* The commands of a host, and their `count`. NULL on failure. */
+static command_line *plan_host(cli_context *cli, const cli_engine *engine,
+                               const cli_placed_job *placed, uint32_t host, size_t *count) {
+    size_t worlds;
     cli_engine_host *parts =
-        cli_engine_parts(&placed->job, &placed->devices, host, &count, &cli->arena);
-    for (cli_engine_host *part = parts; part < parts + count; part++) {
+        cli_engine_parts(&placed->job, &placed->devices, host, &worlds, &cli->arena);
+    command_line *lines = CLI_NEW(cli, command_line, topo_devices_ranks_on(&placed->devices, host));
+    *count = 0;
+    for (cli_engine_host *part = parts; part < parts + worlds; part++) {
         cli_engine_processes planned;
         /* Nobody can find a free port on another host from here. */
         part->master_port = CLI_VLLM_MASTER_PORT;
         part->rpc_port = CLI_VLLM_RPC_PORT;
         if (!engine->plan(&placed->job, part, cli->args + 1, &planned, &cli->arena, &cli->error))
-            return false;
+            return NULL;
         for (size_t i = 0; i < planned.count; i++)
-            *(command_line *)cli_need(topo_buf_extend(lines, sizeof(command_line))) =
+            lines[(*count)++] =
                 (command_line){planned.items[i], part->ranks + planned.items[i].first};
     }
-    return true;
+    return lines;
 }
 
 static bool choose_host(cli_context *cli, const cli_placed_job *placed, uint32_t *host) {
@@ -166,14 +169,13 @@ static bool run_flags(cli_context *cli) {
     if (!placed.devices.host_count && !cli_given(cli, "host"))
         place_on_one_host(cli, &placed);
     uint32_t host;
-    topo_buf lines = {0};
+    size_t count;
     /* No host is given flags for a job that another cannot start. */
-    bool ok = cli_engine_check_hosts(engine, &placed.job, &placed.devices, &cli->error) &&
-              choose_host(cli, &placed, &host) && plan_host(cli, engine, &placed, host, &lines) &&
-              print_for_host(cli, &placed, (const command_line *)(void *)lines.data,
-                             lines.size / sizeof(command_line));
-    topo_buf_fini(&lines);
-    return ok;
+    if (!cli_engine_check_hosts(engine, &placed.job, &placed.devices, &cli->error) ||
+        !choose_host(cli, &placed, &host))
+        return false;
+    const command_line *lines = plan_host(cli, engine, &placed, host, &count);
+    return lines && print_for_host(cli, &placed, lines, count);
 }
 
 static const cli_option options[] = {
