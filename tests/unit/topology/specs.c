@@ -130,6 +130,17 @@ JobSpec *random_layout(uint32_t max_ranks) {
     }
 }
 
+/* Any count of chunks, some of them empty. */
+static char *random_pipeline_layout(uint32_t layers, uint32_t chunks) {
+    char *text = "E";
+    for (; chunks > 1; chunks--) {
+        uint32_t taken = below(TOPO_MIN(layers, 3) + 1);
+        text = TEXT("%st*%u|", text, taken);
+        layers -= taken;
+    }
+    return TEXT("%st*%uL", text, layers);
+}
+
 void random_partitions(JobSpec *spec, uint32_t layers, uint32_t experts) {
     topo_job *job = compile(spec);
     uint32_t stages = job->layout.kinds[TOPO_KIND_PIPELINE].size;
@@ -140,7 +151,9 @@ void random_partitions(JobSpec *spec, uint32_t layers, uint32_t experts) {
         model->experts = experts;
         model->expert_placement = below(3);
         model->virtual_stages = below(4);
-        if (below(3))
+        if (below(5) == 0)
+            model->pipeline_layout = random_pipeline_layout(layers, stages * (1 + below(3)));
+        if (*model->pipeline_layout || below(3))
             continue;
         for (uint32_t stage = 0; stage < stages; stage++)
             *ADD(model, layers_per_stage) = 0;
