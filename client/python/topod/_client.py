@@ -122,7 +122,7 @@ class Client:
         worker = _worker(rank, device)
         # The launcher's variables say nothing about another job.
         if not worker and self._launched_job in (None, self._name(job)):
-            rank = number_variable("RANK")
+            rank = number_variable("TOPOD_RANK" if variable("TOPOD_RANK") else "RANK")
             worker = _worker(rank, variable("TOPOD_DEVICE") if rank is None else None)
         if not worker:
             raise invalid("no worker is named: pass rank= or device=, or run under `topoctl exec`")

@@ -1,24 +1,86 @@
-"""What the torch and JAX helpers share: the daemon's ranks along some axes, as one array."""
+"""What the torch and JAX helpers share: the daemon's groups, in the ranks of the caller's world."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from ._client import Axes, Client, axis_names
+from ._settings import number_variable, variable
+from ._types import Job
+
+RankLists = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class OwnGroup:
+    id: int  # its place among the world's groups of these axes
+    ranks: tuple[int, ...]
+
+
+class World:
+    """The whole job or, where `topoctl exec` has started replicas independently, this one's ranks.
+
+    Every answer is pinned to one revision.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        first = client.rank(0)
+        self.revision, self.size = first.revision, first.rank_count
+        self.axes = [group.name for group in first.groups]
+        self._own: dict[int, int] | None = None  # from ranks of the job to ranks of the replica
+        rank = number_variable("TOPOD_RANK")
+        if rank is not None and self.job.name == variable("TOPOD_JOB"):
+            across = self._job_groups(_replica_axis(self.job))
+            replica = next(group.index(rank) for group in across if rank in group)
+            self._own = {group[replica]: place for place, group in enumerate(across)}
+            self.size = len(across)
+
+    @cached_property
+    def job(self) -> Job:
+        return self._client.job(revision=self.revision)
+
+    @property
+    def name(self) -> str:
+        return f"job {self.job.name}" if self._own is None else f"a replica of job {self.job.name}"
+
+    def _job_groups(self, axes: Axes) -> RankLists:
+        return self._client.groups(axes, revision=self.revision).ranks
+
+    def groups(self, axes: Axes) -> RankLists:
+        """In a replica, a group along dp has only the one member that is here."""
+        groups, own = self._job_groups(axes), self._own
+        if own is None:
+            return groups
+        here = (tuple(own[rank] for rank in group if rank in own) for group in groups)
+        return tuple(group for group in here if group)
+
+    def group_of(self, rank: int, axes: Axes) -> OwnGroup:
+        if self._own is not None:
+            return next(OwnGroup(*each) for each in enumerate(self.groups(axes)) if rank in each[1])
+        group = self._client.groups(axes, rank=rank, revision=self.revision).group
+        assert group
+        return OwnGroup(group.id, group.ranks)
+
+    def axis_size(self, name: str) -> int:
+        if self._own is not None:
+            return len(self.groups([name])[0])
+        brief = self._client.groups([name], list_ranks=False, revision=self.revision)
+        return brief.iota.num_devices_per_group
+
+
+def _replica_axis(job: Job) -> str:
+    """A mesh may give it any name."""
+    wanted = ("data", job.parallelism.data_parallel_size)
+    return next((axis.name for axis in job.axes if (axis.kind, axis.size) == wanted), "dp")
 
 
 @dataclass(frozen=True)
 class Grid:
     names: tuple[str, ...]
     shape: tuple[int, ...]
-    groups: tuple[tuple[int, ...], ...]  # each is row-major over `shape`; one, if it has all ranks
-    revision: int
-    rank_count: int
+    groups: RankLists  # each is row-major over `shape`; one, if it has all ranks
 
 
-def fetch_grid(client: Client, axes: Axes | None) -> Grid:
-    """Every answer is pinned to one revision."""
-    job = client.job()
-    names = job.grid if axes is None else tuple(axis_names(axes))
-    each = [client.groups([name], list_ranks=False, revision=job.revision) for name in names]
-    shape = tuple(groups.iota.num_devices_per_group for groups in each)
-    groups = client.groups(names, revision=job.revision).ranks
-    return Grid(names, shape, groups, job.revision, job.rank_count)
+def fetch_grid(world: World, axes: Axes | None) -> Grid:
+    names = world.job.grid if axes is None else tuple(axis_names(axes))
+    return Grid(names, tuple(map(world.axis_size, names)), world.groups(names))

@@ -14,29 +14,28 @@ from torch.distributed.device_mesh import DeviceMesh
 
 from ._client import Axes, Client
 from ._errors import Error
-from ._grid import fetch_grid
-from ._types import Group
+from ._grid import OwnGroup, World, fetch_grid
 
 __all__ = ["device_mesh", "process_groups"]
 
 _OTHER_AXES = "_others"
 
 
-def _check_world(client: Client, rank_count: int) -> None:
+def _checked_world(client: Client) -> World:
     if not dist.is_initialized():
         raise Error("FAILED_PRECONDITION", "call torch.distributed.init_process_group() first")
-    if dist.get_world_size() != rank_count:
+    world = World(client)
+    if dist.get_world_size() != world.size:
         raise Error(
             "FAILED_PRECONDITION",
-            f"job {client.job().name} has {rank_count} ranks, "
-            f"but torch's world has {dist.get_world_size()}",
+            f"{world.name} has {world.size} ranks, but torch's world has {dist.get_world_size()}",
         )
+    return world
 
 
-def _own_group(client: Client, axes: str, revision: int) -> Group:
+def _own_group(world: World, axes: str) -> OwnGroup:
     """torch sorts a group's ranks. A rank in another place would be given the wrong shard."""
-    group = client.groups(axes, rank=dist.get_rank(), revision=revision).group
-    assert group
+    group = world.group_of(dist.get_rank(), axes)
     if list(group.ranks) != sorted(group.ranks):
         raise Error(
             "INVALID_ARGUMENT",
@@ -55,7 +54,7 @@ def _needs_every_rank(backend: str | None) -> bool:
     )
 
 
-def _new_own_group(group: Group, options: dict[str, Any]) -> dist.ProcessGroup:
+def _new_own_group(group: OwnGroup, options: dict[str, Any]) -> dist.ProcessGroup:
     """For another rank's group, new_group() only counts it, and the count names the next group.
 
     Its use_local_synchronization would hang in a program whose ranks are in unequally many groups.
@@ -66,19 +65,17 @@ def _new_own_group(group: Group, options: dict[str, Any]) -> dist.ProcessGroup:
     try:
         return dist.new_group(list(group.ranks), **options)
     finally:
-        world.group_count = first + dist.get_world_size() // group.size
+        world.group_count = first + dist.get_world_size() // len(group.ranks)
 
 
 def process_groups(client: Client, *axes: str, **options: Any) -> dict[str, dist.ProcessGroup]:
     """This rank's group along each of `axes`, such as "tp" or "dp,tp"; by default along each of
     the job's. Its rank in a group is the daemon's index. `options` go to new_group()."""
-    first = client.rank(0)
-    _check_world(client, first.rank_count)
-    names = axes or [group.name for group in first.groups]
-    own = {name: _own_group(client, name, first.revision) for name in names}
+    world = _checked_world(client)
+    own = {name: _own_group(world, name) for name in axes or world.axes}
     if not _needs_every_rank(options.get("backend")):
         return {name: _new_own_group(group, options) for name, group in own.items()}
-    every = {name: client.groups(name, revision=first.revision).ranks for name in own}
+    every = {name: world.groups(name) for name in own}
     return {
         name: dist.new_subgroups_by_enumeration([list(each) for each in groups], **options)[0]
         for name, groups in every.items()
@@ -88,10 +85,10 @@ def process_groups(client: Client, *axes: str, **options: Any) -> dict[str, dist
 def device_mesh(client: Client, device_type: str, axes: Axes | None = None) -> DeviceMesh:
     """A mesh with a dimension for each of `axes`, by default the job's grid. If they leave out
     some of the ranks, it is the sub-mesh that holds this rank."""
-    grid = fetch_grid(client, axes)
-    _check_world(client, grid.rank_count)
+    world = _checked_world(client)
+    grid = fetch_grid(world, axes)
     for name in grid.names:
-        _own_group(client, name, grid.revision)
+        _own_group(world, name)
     ranks = torch.tensor(grid.groups, dtype=torch.int, device="cpu").reshape(-1, *grid.shape)
     if len(grid.groups) == 1:
         return DeviceMesh(device_type, ranks[0], mesh_dim_names=grid.names)
