@@ -80,3 +80,34 @@ groups:
         annotations:
           summary: "Job {{ $labels.job_name }} lacks {{ $value }} of its hosts"
           description: "`topoctl status {{ $labels.job_name }}` names them."
+
+      # A run stays failed until the job is launched again, so that is reported only for an hour.
+      - alert: TopodRunDown
+        expr: >
+          max by (job_name) (
+            topod_job_state{state="restarting"}
+            or topod_job_state{state=~"failed|hung"}
+              and on (job_name) increase(topod_job_failures_total[1h]) > 0
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job_name }} has stopped"
+          description: "`topoctl status {{ $labels.job_name }}` has the cause."
+
+      - alert: TopodRunFailsOften
+        expr: max by (job_name) (sum without (cause) (increase(topod_job_failures_total[1h]))) > 3.5
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job_name }} has failed more than three times in an hour"
+          description: "`topoctl runs {{ $labels.job_name }}` says who was at fault."
+
+      - alert: TopodReplicaDown
+        expr: >
+          max by (job_name, replica) (topod_replica_running) == 0
+          and on (job_name) topod_job_state{state="running"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replica {{ $labels.replica }} of job {{ $labels.job_name }} is not running"
+          description: "`topoctl status {{ $labels.job_name }}` has the cause."

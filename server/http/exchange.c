@@ -93,7 +93,7 @@ static void exchange_free(exchange *done) {
 }
 
 static bool render(srv_http_request *request) {
-    if (!request->route->render(request))
+    if (request->route->render && !request->route->render(request))
         return false;
     return !(request->body.failed || request->arena.failed) || topo_fail_memory(&request->error);
 }

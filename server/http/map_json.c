@@ -1,87 +1,102 @@
 #include "server/http/map_json.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
 
-static const char *comma(size_t index) {
-    return index > 0 ? "," : "";
-}
-
-static void append_axis(topo_buf *out, const topo_axis *axis) {
-    topo_buf_puts(out, "{\"name\":");
-    topo_append_json_string(out, axis->name);
-    topo_buf_printf(out, ",\"size\":%u,\"strides\":[", axis->span.size);
-    for (uint32_t i = 0; i < axis->span.count; i++)
-        topo_buf_printf(out, "%s{\"size\":%u,\"step\":%u}", comma(i), axis->span.digits[i].size,
-                        axis->span.digits[i].step);
-    topo_buf_puts(out, "]}");
-}
-
-/* What follows the slash in the names of a host's devices, unless that is their position. */
-static void append_device_names(topo_buf *out, const topo_devices *devices, uint32_t host,
-                                uint32_t count) {
-    size_t start = out->size;
-    bool are_positions = true;
-    topo_buf_puts(out, ",\"device_names\":[");
-    for (uint32_t local = 0; local < count; local++) {
-        char name[TOPO_MAX_NAME + 1];
-        topo_devices_name(devices, topo_devices_at(devices, (topo_seat){host, local}), name);
-        const char *own = strchr(name, '/') + 1;
-        uint64_t position;
-        are_positions &= topo_parse_u64(own, strlen(own), &position) && position == local;
-        topo_buf_puts(out, comma(local));
-        topo_append_json_string(out, own);
+static void write_axis(topo_writer *out, const topo_axis *axis) {
+    topo_write_object(out, NULL);
+    topo_write_text(out, "name", axis->name);
+    topo_write_number(out, "size", axis->span.size);
+    topo_write_array(out, "strides");
+    for (uint32_t i = 0; i < axis->span.count; i++) {
+        topo_write_object(out, NULL);
+        topo_write_number(out, "size", axis->span.digits[i].size);
+        topo_write_number(out, "step", axis->span.digits[i].step);
+        topo_write_end(out);
     }
-    topo_buf_putc(out, ']');
-    if (are_positions)
-        topo_buf_truncate(out, start);
+    topo_write_end(out);
+    topo_write_end(out);
 }
 
-/* A host's ranks go as runs: [first, count]. */
-static void append_host(topo_buf *out, const topo_devices *devices, uint32_t number) {
+/* What follows the slash in a device's name. It lies in `name`. */
+static const char *own_name(const topo_devices *devices, topo_seat seat,
+                            char name[TOPO_MAX_NAME + 1]) {
+    topo_devices_name(devices, topo_devices_at(devices, seat), name);
+    return strchr(name, '/') + 1;
+}
+
+/* Writes nothing if each device is named by its position. */
+static void write_own_names(topo_writer *out, const topo_devices *devices, uint32_t host,
+                            uint32_t count) {
+    char name[TOPO_MAX_NAME + 1];
+    bool are_positions = true;
+    for (uint32_t local = 0; local < count && are_positions; local++) {
+        const char *own = own_name(devices, (topo_seat){host, local}, name);
+        uint64_t position;
+        are_positions = topo_parse_u64(own, strlen(own), &position) && position == local;
+    }
+    if (are_positions)
+        return;
+    topo_write_array(out, "device_names");
+    for (uint32_t local = 0; local < count; local++)
+        topo_write_text(out, NULL, own_name(devices, (topo_seat){host, local}, name));
+    topo_write_end(out);
+}
+
+/* As runs: [first, count]. */
+static void write_ranks(topo_writer *out, const topo_devices *devices, uint32_t host,
+                        uint32_t count) {
+    topo_write_array(out, "ranks");
+    for (uint32_t local = 0, length; local < count; local += length) {
+        uint32_t first = topo_devices_at(devices, (topo_seat){host, local});
+        for (length = 1; local + length < count; length++)
+            if (topo_devices_at(devices, (topo_seat){host, local + length}) != first + length)
+                break;
+        topo_write_array(out, NULL);
+        topo_write_number(out, NULL, first);
+        topo_write_number(out, NULL, length);
+        topo_write_end(out);
+    }
+    topo_write_end(out);
+}
+
+static void write_host(topo_writer *out, const topo_devices *devices, uint32_t number) {
     topo_host host;
     topo_devices_host(devices, number, &host);
-    topo_buf_puts(out, "{\"name\":");
-    topo_append_json_string(out, host.name);
-    for (size_t i = 0; i < host.location_count; i++) {
-        topo_buf_puts(out, i == 0 ? ",\"location\":[" : ",");
-        topo_append_json_string(out, host.location[i]);
+    topo_write_object(out, NULL);
+    topo_write_text(out, "name", host.name);
+    topo_write_number(out, "devices", host.device_count);
+    write_ranks(out, devices, number, host.rank_count);
+    write_own_names(out, devices, number, host.device_count);
+    if (host.location_count > 0) {
+        topo_write_array(out, "location");
+        for (size_t i = 0; i < host.location_count; i++)
+            topo_write_text(out, NULL, host.location[i]);
+        topo_write_end(out);
     }
-    topo_buf_puts(out, host.location_count > 0 ? "]" : "");
-    append_device_names(out, devices, number, host.device_count);
-    topo_buf_printf(out, ",\"devices\":%u,\"ranks\":[", host.device_count);
-    for (uint32_t local = 0, length; local < host.rank_count; local += length) {
-        uint32_t first = topo_devices_at(devices, (topo_seat){number, local});
-        for (length = 1; local + length < host.rank_count; length++)
-            if (topo_devices_at(devices, (topo_seat){number, local + length}) != first + length)
-                break;
-        topo_buf_printf(out, "%s[%u,%u]", comma(local), first, length);
-    }
-    topo_buf_puts(out, "]}");
+    topo_write_end(out);
 }
 
-void srv_append_map_json(topo_buf *out, const topo_job *job, uint64_t revision) {
-    topo_buf_printf(out,
-                    "{\"revision\":%" PRIu64 ",\"rank_count\":%u,\"device_count\":%u,\"axes\":[",
-                    revision, job->layout.rank_count, job->devices.count);
-    for (uint32_t i = 0; i < job->layout.axis_count; i++) {
-        topo_buf_puts(out, comma(i));
-        append_axis(out, &job->layout.axes[i]);
-    }
-    topo_buf_puts(out, "],\"hosts\":[");
-    for (uint32_t i = 0; i < job->devices.host_count; i++) {
-        topo_buf_puts(out, comma(i));
-        append_host(out, &job->devices, i);
-    }
-    topo_buf_puts(out, "],\"device_names\":[");
-    for (uint32_t i = 0;
-         job->devices.named && job->devices.host_count == 0 && i < job->devices.count; i++) {
+void srv_write_map(topo_writer *out, const topo_job *job) {
+    const topo_devices *devices = &job->devices;
+    topo_write_number(out, "rank_count", job->layout.rank_count);
+    topo_write_number(out, "device_count", devices->count);
+    topo_write_array(out, "axes");
+    for (uint32_t i = 0; i < job->layout.axis_count; i++)
+        write_axis(out, &job->layout.axes[i]);
+    topo_write_end(out);
+
+    topo_write_array(out, "hosts");
+    for (uint32_t i = 0; i < devices->host_count; i++)
+        write_host(out, devices, i);
+    topo_write_end(out);
+
+    topo_write_array(out, "device_names");
+    for (uint32_t i = 0; devices->named && devices->host_count == 0 && i < devices->count; i++) {
         char name[TOPO_MAX_NAME + 1];
-        topo_devices_name(&job->devices, i, name);
-        topo_buf_puts(out, comma(i));
-        topo_append_json_string(out, name);
+        topo_devices_name(devices, i, name);
+        topo_write_text(out, NULL, name);
     }
-    topo_buf_puts(out, "]}\n");
+    topo_write_end(out);
 }

@@ -55,7 +55,8 @@ struct srv_http_route {
     const char *content_type;
     /* Both fail by setting the request's error. */
     bool (*gather)(srv_http_request *request); /* on the coordinator, and brief; may be NULL */
-    bool (*render)(srv_http_request *request); /* on the listener's thread */
+    bool (*render)(
+        srv_http_request *request); /* on the listener's thread; NULL if `gather` wrote it */
 };
 
 /* Each ends with a row that has no path. */

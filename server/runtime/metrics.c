@@ -153,6 +153,11 @@ void srv_metrics_describe(topo_buf *out, const char *name, const char *type, con
     topo_buf_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
+void srv_metrics_gauge(topo_buf *out, const char *name, const char *help, uint64_t value) {
+    srv_metrics_describe(out, name, "gauge", help);
+    topo_buf_printf(out, "%s %" PRIu64 "\n", name, value);
+}
+
 static void write_histogram(const srv_metrics *metrics, const histogram *in_first, const char *name,
                             const char *labels, topo_buf *out) {
     uint64_t count = 0;

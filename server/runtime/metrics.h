@@ -68,3 +68,6 @@ void srv_metrics_write(const srv_metrics *metrics, uint64_t now_ms, topo_buf *ou
 
 /* Appends the two lines that come before a metric's samples. */
 void srv_metrics_describe(topo_buf *out, const char *name, const char *type, const char *help);
+
+/* Appends a gauge that has no labels. */
+void srv_metrics_gauge(topo_buf *out, const char *name, const char *help, uint64_t value);

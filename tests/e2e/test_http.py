@@ -205,18 +205,22 @@ def test_a_reply_is_whole_or_refused_whichever_allocation_fails(start_daemon, tm
     daemon = start_daemon(*web.HTTP, program=program, env={"STARVE_FILE": tmp_path / "count"})
     model = {"layers": 50, "tensors": [{"name": "{layer}.w", "shape": [4]}]}
     daemon.connect().apply(job_spec(dp=50, hosts="gpu[1-50]", model=model))
-    whole = web.get(daemon, f"/api/jobs{path}").json()
+
+    def timeless(reply):
+        return reply.json() | {"now_unix_ms": 0}
+
+    whole = timeless(web.get(daemon, f"/api/jobs{path}"))
 
     for nth in itertools.count(1):
         struct.pack_into("q", countdown, 0, nth)
         with contextlib.suppress(ConnectionError):
             reply = web.get(daemon, f"/api/jobs{path}")
-            assert reply.status == 503 or reply.json() == whole
+            assert reply.status == 503 or timeless(reply) == whole
         if struct.unpack_from("q", countdown)[0] > 0:
             break
     countdown[:] = bytes(8)
     assert nth > 5
-    assert web.get(daemon, f"/api/jobs{path}").json() == whole
+    assert timeless(web.get(daemon, f"/api/jobs{path}")) == whole
 
 
 def test_without_an_access_file_another_sites_name_is_shown_no_job(daemon, client):

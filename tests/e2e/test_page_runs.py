@@ -1,11 +1,14 @@
 """The page, in headless Chromium: what broke in a run, where, and since when."""
 
+import re
+
 import grpc
 import pytest
 
 from harness import web
 from harness.hosts import join, launch
-from harness.page import wait_for_writing, written
+from harness.launch import sh
+from harness.page import signed, wait_for_writing, written
 from harness.waiting import eventually
 from harness.wire import job_spec
 
@@ -17,11 +20,11 @@ def daemon(start_daemon):
     return start_daemon(*web.HTTP, "--grace-period", "1h")
 
 
-def start(client, job, hosts=2, restarts=0, **more):
-    """Applies a job with four ranks on each of gpu1, gpu2 and so on, and launches it."""
-    listed = {"hosts": f"gpu[1-{hosts}]", "devices_per_host": 4}
-    client.apply(job_spec(job, tp=4, dp=hosts, **listed | more))
-    joined = [join(client, job, f"gpu{i + 1}", max_restarts=restarts) for i in range(hosts)]
+def start(client, job, restarts=0, **more):
+    """Applies a job with four ranks on each of gpu1 and gpu2, and launches it."""
+    listed = {"hosts": "gpu[1-2]", "devices_per_host": 4}
+    client.apply(job_spec(job, tp=4, dp=2, **listed | more))
+    joined = [join(client, job, name, max_restarts=restarts) for name in ("gpu1", "gpu2")]
     launch(joined)
     return joined
 
@@ -81,3 +84,86 @@ def test_hosts_that_were_replaced_or_refused_say_why(daemon, client, visit):
         tab.enter("#wanted", host)
         tab.wait_for("#mark", reasons[host])
         assert reasons[host] in tab.text("#host-sets")
+
+
+def fail(host, rank):
+    host.report("FAILED", cause=f"rank {rank} exited with code 7", failed_ranks=[rank])
+
+
+def test_a_failed_job_says_what_broke_where_and_since_when(daemon, client, visit):
+    fail(start(client, "chat")[1], 6)
+    tab = visit(daemon)
+    tab.wait_for("#state", "failed")
+    for words in "worker failed", "rank 6 on gpu2", "since", "ago", "exited with code 7":
+        assert words in tab.text(".verdict")
+    wait_for_writing(tab, "gpu1", "gpu2 at fault")
+    assert signed(tab, "×") == ["6"] and "×at fault" in tab.text("#legend").replace("\n", "")
+    tab.click(".verdict button")
+    tab.wait_for("#mark", "at fault gpu2: rank 6 exited with code 7")
+    assert tab.text("#rank h2") == "Rank 6"
+
+
+def test_attempts_are_on_a_time_line_with_the_time_lost(daemon, client, visit):
+    hosts = start(client, "chat", restarts=2)
+    for attempt, rank in (2, 1), (3, 6):
+        fail(hosts[rank // 4], rank)
+        launch(hosts, attempt)
+    tab = visit(daemon)
+    wait_for_writing(tab, "gpu2 was at fault")
+    assert tab.text(".verdict") == "" and "running · restart 2 of 2" in tab.text("#state")
+    tab.click("#attempts li:last-child button")
+    wait_for_writing(tab, "gpu1 at fault", "gpu2")
+
+    for host in hosts:
+        host.report("SUCCEEDED")
+    tab.wait_for("#attempts", "succeeded")
+    runs = client.call("ListRuns", job="chat")
+    newest, middle, oldest = runs.attempts
+    share = sum(each.lost_ms for each in runs.totals) / (newest.end_unix_ms - oldest.start_unix_ms)
+    assert float(re.search(r"([\d.]+)%", tab.text("#lost"))[1]) == pytest.approx(
+        100 * share, abs=0.06
+    )
+    assert tab.text(".bar").split() == ["×", "1", "×", "2", "✓", "3"]
+    shown = re.search(
+        r"failed (.*) s · gpu2 · rank 6 .*\s(.*)", tab.text("#attempts li:nth-child(2)")
+    )
+    assert float(shown[1]) == pytest.approx(
+        (middle.end_unix_ms - middle.start_unix_ms) / 1000, abs=0.5
+    )
+    assert shown[2] == middle.cause
+
+
+def test_a_spare_is_not_blamed_for_the_host_that_it_replaced(daemon, client, visit):
+    hosts = start(client, "chat", restarts=5, hosts="gpu[1-3]")
+    spare = join(client, "chat", "gpu3", max_restarts=5)
+    fail(hosts[1], 6)
+    launch(hosts, 2)
+    spare.get_ready()
+    fail(hosts[1], 6)
+    spare.ranks()
+    tab = visit(daemon, "#host=gpu2")
+    wait_for_writing(tab, "gpu2 replaced", "gpu3")
+    tab.wait_for("#mark", "replaced by gpu3")
+    assert signed(tab, "×") == []
+
+
+def test_each_independent_replica_has_its_state(daemon, visit, background):
+    daemon.ctl(
+        "apply",
+        "chat",
+        "--dp",
+        3,
+        "--hosts",
+        "n[0-2]",
+        "--devices-per-host",
+        1,
+        "--independent-replicas",
+    )
+    for host, script in ("n0", "exec sleep 600"), ("n1", "exit 9"):
+        background(daemon.address, "exec", "chat", "--host", host, "--", *sh(script))
+    tab = visit(daemon, "#rank=0")
+    wait_for_writing(tab, "dp 0 running", "dp 1 failed", "dp 2 waiting")
+    tab.wait_for("#jobs", "1 of 3 replicas up")
+    tab.wait_for("#device", "replica 0 running")
+    assert "replica 1 · worker failed" in tab.text(".verdict")
+    assert tab.run("document.querySelectorAll('.bar').length") == 2

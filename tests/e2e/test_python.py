@@ -197,6 +197,21 @@ def test_a_host_is_present_until_it_leaves(daemon, chat):
     eventually(lambda: chat.status().present.count == 0)
 
 
+def test_runs_say_why_each_attempt_ended(daemon, chat, launch):
+    assert chat.runs().attempts == ()
+    daemon.ctl("apply", "job", "--tp", 2)
+    launch("a", ["sh", "-c", "[ $RANK = 1 ] && exit 9; exec sleep 600"], "--devices", 2).exits(9)
+    runs = chat.runs("job")
+    (attempt,), (total,) = runs.attempts, runs.totals
+    assert (attempt.outcome, attempt.failed_host, attempt.failed_ranks) == (
+        "worker_failed",
+        "a",
+        (1,),
+    )
+    assert (total.outcome, total.count) == ("worker_failed", 1)
+    assert chat.status("job").run.failed_ranks == (1,)
+
+
 def test_calls_joins_and_watches_move_to_another_replica(start_daemon, etcd):
     first, second = (start_daemon("--store", etcd.url()) for _ in range(2))
     first.connect().apply(CHAT)

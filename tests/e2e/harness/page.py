@@ -1,6 +1,7 @@
 """The page in a tab. TOPOD_TEST_SCREENSHOTS names a folder for pictures of it."""
 
 import contextlib
+import itertools
 import os
 import pathlib
 
@@ -71,6 +72,11 @@ def pattern(values):
 def written(tab):
     """Each piece of text that is on the map."""
     return tab.run("window.written ?? []")
+
+
+def signed(tab, sign):
+    """The numbers of the cells that bear this sign."""
+    return [number for number, text in itertools.pairwise(written(tab)) if text == sign]
 
 
 def wait_for_writing(tab, *texts):

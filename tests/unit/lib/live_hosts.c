@@ -62,6 +62,27 @@ TEST(a_report_made_while_the_daemon_is_down_arrives) {
     topod_stream_close(host);
 }
 
+TEST(a_failure_is_listed_with_its_rank) {
+    apply("chat", 2, 1);
+    topod_stream *host = join("n1");
+    topod_worker_report report = {sizeof report, .state = TOPOD_WORKERS_READY, .master_port = 1234};
+    report.attempt = await_step(host, TOPOD_STEP_WAIT)->attempt;
+    assert_ok(topod_report(host, &report, &error));
+    await_step(host, TOPOD_STEP_RUN);
+    report.state = TOPOD_WORKERS_FAILED;
+    report.failed_ranks = (const uint32_t[]){1};
+    report.failed_rank_count = 1;
+    assert_ok(topod_report(host, &report, &error));
+    assert_int_equal(await_step(host, TOPOD_STEP_FAIL)->run->outcome, TOPOD_OUTCOME_WORKER_FAILED);
+
+    const topod_runs *runs = KEEP(topod_list_runs(client, "chat", &error));
+    assert_int_equal(runs->attempt_count, 1);
+    assert_string_equal(runs->attempts[0]->failed_host, "n1");
+    assert_int_equal(runs->attempts[0]->failed_ranks[0], 1);
+    assert_int_equal(runs->totals[0]->count, 1);
+    topod_stream_close(host);
+}
+
 TEST(a_watch_resumes_by_itself_and_ends_with_its_job) {
     apply("chat", 2, 1);
     topod_stream *watch = topod_watch(client, "chat", NULL, &error);
@@ -100,6 +121,7 @@ TEST(another_thread_cancels_a_wait) {
 const struct CMUnitTest host_tests[] = {
     cmocka_unit_test(hosts_join_and_are_dealt_their_ranks),
     cmocka_unit_test(a_report_made_while_the_daemon_is_down_arrives),
+    cmocka_unit_test(a_failure_is_listed_with_its_rank),
     cmocka_unit_test(a_watch_resumes_by_itself_and_ends_with_its_job),
     cmocka_unit_test(another_thread_cancels_a_wait),
     {0},
