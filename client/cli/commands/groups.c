@@ -26,8 +26,13 @@ static const cli_command *const queries[] = {
 };
 
 static const cli_command *const hosts[] = {
-    &cli_exec_command, &cli_status_command,  &cli_watch_command,
-    &cli_runs_command, &cli_replace_command, NULL,
+    &cli_exec_command,
+    &cli_status_command,
+    &cli_watch_command,
+    &cli_runs_command,
+    &cli_replace_command,
+    &cli_progress_command,
+    NULL,
 };
 
 static const cli_command *const engines[] = {&cli_flags_command, &cli_verify_command, NULL};

@@ -6,6 +6,7 @@ cli_commands_lib = static_library(
   'engines/verify.c',
   'groups.c',
   'hosts/exec.c',
+  'hosts/progress.c',
   'hosts/replace.c',
   'hosts/run_text.c',
   'hosts/runs.c',

@@ -90,12 +90,17 @@ void cli_append_engine_variables(topo_buf *out, const Topod__V1__ReplicaOrder *o
     put_number(out, AXIS_PREFIX "DP", replica);
 }
 
+/* In a replica of its own, a rank is the number of its group across the replicas. */
+uint32_t cli_world_rank(const Topod__V1__GetRankResponse *worker,
+                        const Topod__V1__Group *replicas) {
+    return replicas ? replicas->id : worker->rank;
+}
+
 void cli_append_worker_variables(topo_buf *out, const Topod__V1__ReplicaOrder *order,
                                  size_t local_rank, const Topod__V1__GetRankResponse *worker,
                                  const Topod__V1__Group *replicas) {
     const Topod__V1__Run *run = order->run;
-    /* In a replica of its own, a rank is the number of its group across the replicas. */
-    uint32_t rank = replicas ? replicas->id : worker->rank;
+    uint32_t rank = cli_world_rank(worker, replicas);
     put_number(out, "RANK", rank);
     put_number(out, "LOCAL_RANK", local_rank);
     put_number(out, "WORLD_SIZE", order->rank_count);

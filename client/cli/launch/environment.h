@@ -11,8 +11,11 @@ void cli_export_job(cli_context *cli, const char *job, const char *server);
 /* The same for an engine, on a host that was told its `address`. */
 void cli_export_engine(const char *address);
 
-/* Appends the rest for one worker, as "NAME=VALUE" strings that each end with a NUL. `replicas` is
- * its data-parallel group if its replica is a world of its own, and otherwise NULL. */
+/* A worker's RANK. `replicas` is its data-parallel group if its replica is a world of its own, and
+ * otherwise NULL. */
+uint32_t cli_world_rank(const Topod__V1__GetRankResponse *worker, const Topod__V1__Group *replicas);
+
+/* Appends the rest for one worker, as "NAME=VALUE" strings that each end with a NUL. */
 void cli_append_worker_variables(topo_buf *out, const Topod__V1__ReplicaOrder *order,
                                  size_t local_rank, const Topod__V1__GetRankResponse *worker,
                                  const Topod__V1__Group *replicas);

@@ -29,6 +29,8 @@ typedef struct {
 /* What a task has of the machine that it runs on. */
 typedef struct {
     cli_workers *workers; /* or NULL */
+    cli_monitor *monitor; /* of the last workers, or NULL; their attempt started at: */
+    int64_t start_unix_ms;
     cli_ports ports;
 } resources;
 
@@ -72,8 +74,10 @@ static bool start(void *user, cli_task *task, const char *host, topo_error *erro
     launcher *self = user;
     resources *own = task->user;
     cli_ports_release(&own->ports);
-    own->workers =
-        cli_workers_start(&self->options->workers, host, task->order, &self->board, error);
+    cli_monitor_free(own->monitor);
+    own->start_unix_ms = task->order->run->attempt_start_unix_ms;
+    own->workers = cli_workers_start(&self->options->workers, host, task->order, &self->board,
+                                     &own->monitor, error);
     return own->workers != NULL;
 }
 
@@ -95,8 +99,10 @@ static void renew(void *user, cli_task *task, uint64_t lease_ms) {
 static void release(void *user, cli_task *task) {
     (void)user;
     resources *own = task->user;
-    if (own)
-        cli_ports_release(&own->ports);
+    if (!own)
+        return;
+    cli_ports_release(&own->ports);
+    cli_monitor_free(own->monitor);
     free(own);
 }
 
@@ -116,6 +122,18 @@ static void say(void *user, const char *line) {
 
 /* ---- Events ---- */
 
+/* Before the workers are stopped for the verdict. */
+static void show_stacks(const cli_task *task) {
+    const resources *own = task->user;
+    const Topod__V1__Run *run = task->order ? task->order->run : NULL;
+    if (!own || !own->monitor || !run || !run->hang ||
+        run->state == TOPOD__V1__RUN_STATE__RUN_STATE_RUNNING ||
+        run->attempt_start_unix_ms != own->start_unix_ms)
+        return;
+    for (size_t i = 0; i < run->hang->n_ranks; i++)
+        cli_monitor_show_stack(own->monitor, run->hang->ranks[i]);
+}
+
 static void on_daemon(launcher *self) {
     topo_arena arena = {0};
     topo_error error;
@@ -123,6 +141,8 @@ static void on_daemon(launcher *self) {
     client_event event = client_follower_next(self->follower, 0, &arena, &reply, &error);
     if (event == CLIENT_MESSAGE) {
         cli_steps_hear(&self->steps, reply);
+        TOPO_LIST_FOREACH (link, &self->steps.tasks)
+            show_stacks(CLI_TASK_AT(link));
         topo_arena_fini(&self->reply_arena);
         self->reply_arena = arena;
     } else {
@@ -141,6 +161,11 @@ static void on_workers(launcher *self, cli_task *task) {
     cli_workers *workers = workers_of(task);
     cli_workers_event event = cli_workers_next(workers);
     const cli_failure *failure = cli_workers_failure(workers);
+    cli_monitor *monitor = ((resources *)task->user)->monitor;
+    if (monitor && event == CLI_WORKERS_FAILED)
+        cli_monitor_freeze(monitor);
+    if (monitor && (event == CLI_WORKERS_PROGRESS || event == CLI_WORKERS_FAILED))
+        cli_steps_progress(&self->steps, task, cli_monitor_progress(monitor));
     if (event == CLI_WORKERS_SUCCEEDED)
         cli_steps_ended(&self->steps, task, NULL);
     if (event == CLI_WORKERS_FAILED || event == CLI_WORKERS_LOST)

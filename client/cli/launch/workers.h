@@ -9,6 +9,7 @@
 #include "client/cli/launch/board.h"
 #include "client/cli/launch/devices.h"
 #include "client/cli/launch/failure.h"
+#include "client/cli/launch/progress/monitor.h"
 #include "client/lib/client.h"
 #include "topod/v1/membership_service.pb-c.h"
 
@@ -25,12 +26,14 @@ typedef struct {
     const cli_engine *engine; /* or NULL, for a process a rank */
     const cli_devices *devices;
     uint64_t stop_timeout_ms; /* from asking workers to stop to killing them */
+    uint64_t hang_timeout_ms; /* 0 if they are not watched for hangs */
     const char *log_dir;      /* or NULL */
     bool tag_output;
 } cli_workers_options;
 
 typedef enum {
     CLI_WORKERS_NO_NEWS,
+    CLI_WORKERS_PROGRESS,  /* the daemon should hear cli_monitor_progress() again */
     CLI_WORKERS_SUCCEEDED, /* every worker has exited with 0, and none was told to stop */
     CLI_WORKERS_FAILED,    /* see cli_workers_failure(). The others run on until they are stopped */
     CLI_WORKERS_GONE,      /* no process is left */
@@ -39,10 +42,11 @@ typedef enum {
 
 /* Asks the daemon about the order's ranks, announces them on the board, and starts a worker for
  * each. Keeps no pointer to `host` or `order`. After UNAVAILABLE or DEADLINE_EXCEEDED, try again;
- * any other error is this host's failure. */
+ * any other error is this host's failure. `*monitor` becomes what watches them for hangs, or NULL.
+ * The caller frees that after them, since a verdict may come when they are gone. */
 TOPO_MUST_USE cli_workers *cli_workers_start(const cli_workers_options *options, const char *host,
                                              const Topod__V1__ReplicaOrder *order, cli_board *board,
-                                             topo_error *error);
+                                             cli_monitor **monitor, topo_error *error);
 
 /* Kills what is left, and returns when that is gone. Harmless for NULL. */
 void cli_workers_free(cli_workers *self);

@@ -59,6 +59,8 @@ static void blame_exec(cli_workers *self, const char *cause) {
 static cli_workers_event on_exit_of(cli_workers *self, cli_worker *w, int status) {
     w->status = status;
     self->running--;
+    if (self->monitor)
+        cli_monitor_exited(self->monitor, (size_t)(w - self->all));
     if (self->stopping && !self->exit_code)
         self->exit_code = cli_exit_code(status);
     if (self->stopping || self->judged)
@@ -95,6 +97,8 @@ cli_workers_event cli_workers_next(cli_workers *self) {
         return self->last;
     if (read(self->timer_fd, &expiries, sizeof expiries) > 0)
         return judge(self);
+    if (self->monitor && cli_monitor_next(self->monitor))
+        return CLI_WORKERS_PROGRESS;
     cli_keeper_event event = cli_keeper_next(&self->keeper);
     switch (event.kind) {
     case CLI_KEEPER_EXITED:

@@ -75,7 +75,8 @@ static bool plan_workers(cli_workers *self, const Topod__V1__ReplicaOrder *order
         answer told;
         if (!ask_rank(self, order, order->ranks[i], &told, error))
             return false;
-        self->all[self->count++] = (cli_worker){order->ranks[i], CLI_STILL_RUNNING};
+        self->all[self->count++] = (cli_worker){order->ranks[i], CLI_STILL_RUNNING,
+                                                cli_world_rank(told.worker, told.replicas)};
         processes[i].argv = self->options->program;
         cli_append_worker_variables(&processes[i].variables, order, i, told.worker, told.replicas);
         if (!cli_append_visible_devices(&processes[i].variables, self->options->devices,
@@ -124,11 +125,25 @@ static void announce(cli_workers *self, const char *host, const Topod__V1__Repli
     topo_buf_fini(&text);
 }
 
+static bool start_monitor(cli_workers *self, topo_error *error) {
+    if (!self->folder)
+        return topo_fail(error, TOPO_FAILED_PRECONDITION,
+                         "--hang-timeout needs a temporary folder; set TMPDIR to one");
+    cli_watched *watched = CLI_ARENA_NEW(&self->arena, cli_watched, self->count);
+    for (size_t i = 0; i < self->count; i++)
+        watched[i] = (cli_watched){self->all[i].rank, self->all[i].world_rank};
+    self->monitor = cli_monitor_new(self->folder, watched, self->count,
+                                    self->options->hang_timeout_ms, self->board, error);
+    return self->monitor != NULL;
+}
+
 static bool start_processes(cli_workers *self, const char *host,
                             const Topod__V1__ReplicaOrder *order, cli_process *processes,
                             topo_error *error) {
     const char *log_folder = make_log_folder(self, order);
     self->folder = cli_make_private_folder(&self->arena);
+    if (self->options->hang_timeout_ms && !start_monitor(self, error))
+        return false;
     for (size_t i = 0; i < self->count; i++) {
         cli_worker *w = &self->all[i];
         topo_buf *variables = &processes[i].variables;
@@ -137,6 +152,8 @@ static bool start_processes(cli_workers *self, const char *host,
                 cli_arena_printf(&self->arena, "%s/error-%u.json", self->folder, w->rank);
             topo_buf_printf(variables, "TORCHELASTIC_ERROR_FILE=%s%c", w->error_file, '\0');
         }
+        if (self->monitor)
+            cli_monitor_append_variables(self->monitor, i, variables);
         cli_need(variables->failed ? NULL : variables);
         if (!relay_output(self, w, log_folder, &processes[i], error))
             return false;
@@ -157,7 +174,7 @@ static bool watch(const cli_workers *self, int fd, topo_error *error) {
 
 cli_workers *cli_workers_start(const cli_workers_options *options, const char *host,
                                const Topod__V1__ReplicaOrder *order, cli_board *board,
-                               topo_error *error) {
+                               cli_monitor **monitor, topo_error *error) {
     cli_workers *self = cli_need(malloc(sizeof *self));
     *self = (cli_workers){options, board, .poll_fd = epoll_create1(EPOLL_CLOEXEC),
                           .timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
@@ -167,7 +184,8 @@ cli_workers *cli_workers_start(const cli_workers_options *options, const char *h
               (options->engine ? plan_engine(self, host, order, processes, error)
                                : plan_workers(self, order, processes, error)) &&
               start_processes(self, host, order, processes, error) &&
-              watch(self, self->keeper.fd, error);
+              watch(self, self->keeper.fd, error) &&
+              (!self->monitor || watch(self, cli_monitor_fd(self->monitor), error));
     for (size_t i = 0; i < self->count; i++) {
         topo_buf_fini(&processes[i].variables);
         if (processes[i].out)
@@ -175,8 +193,11 @@ cli_workers *cli_workers_start(const cli_workers_options *options, const char *h
         if (processes[i].err)
             close(processes[i].err);
     }
-    if (!ok)
+    *monitor = ok ? self->monitor : NULL;
+    if (!ok) {
+        cli_monitor_free(self->monitor);
         cli_workers_free(self);
+    }
     return ok ? self : NULL;
 }
 

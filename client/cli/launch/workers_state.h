@@ -10,6 +10,7 @@
 typedef struct {
     uint32_t rank;
     int status;
+    uint32_t world_rank;  /* its RANK */
     char *error_file;     /* NULL if there is no folder */
     cli_relay *out, *err; /* NULL if it writes to exec's own streams */
     bool failed;
@@ -24,6 +25,7 @@ struct cli_workers {
     cli_worker *all;
     size_t count, running;
     cli_keeper keeper;
+    cli_monitor *monitor; /* or NULL */
     int poll_fd, timer_fd;
 
     bool has_failure, judged, stopping;

@@ -1,5 +1,6 @@
 #include "server/membership/core/blame.h"
 
+#include "server/membership/core/hangs.h"
 #include "server/membership/core/hostset.h"
 #include "server/membership/core/reports.h"
 
@@ -102,9 +103,28 @@ static bool blame_failure(srv_members *members, srv_world *world, const suspects
     return true;
 }
 
+/* A worker may also have failed only because it waited too long for the rank that hangs. */
+static bool blame_hang(const srv_members *members, const srv_world *world, const srv_slot *failed,
+                       topo_arena *arena, srv_blame *out) {
+    Topod__V1__Hang *hang = srv_world_hang(members, world, failed != NULL, arena);
+    if (!hang)
+        return false;
+    out->hang = hang;
+    out->outcome = SRV_OUTCOME(HUNG);
+    out->host = hang->host;
+    out->cause =
+        topo_arena_printf(arena, "%s%s%s", hang->host, *hang->host ? ": " : "", hang->summary);
+    out->ranks = hang->ranks;
+    out->rank_count = hang->n_ranks;
+    out->exit_code = failed ? failed->report->exit_code : 0;
+    return true;
+}
+
 bool srv_find_blame(srv_members *members, srv_world *world, topo_arena *arena, srv_blame *out) {
     suspects found = find_suspects(world);
     *out = (srv_blame){.unix_ms = members->now.unix_ms};
+    if (blame_hang(members, world, found.failed, arena, out))
+        return true;
     if (found.failed)
         return blame_failure(members, world, &found, arena, out);
     if (found.anew)

@@ -14,7 +14,8 @@ typedef struct {
     uint32_t *ranks;
     size_t rank_count;
     uint32_t exit_code;
-    int64_t unix_ms; /* when the attempt ended */
+    Topod__V1__Hang *hang; /* or NULL */
+    int64_t unix_ms;       /* when the attempt ended */
 } srv_blame;
 
 /* Returns false if the attempt has not failed, or it is too early to say why. `*out` lies in

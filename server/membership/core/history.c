@@ -58,6 +58,7 @@ void srv_history_add(srv_run_record *record, int64_t end_unix_ms, topo_arena *ar
         attempt->failed_host = run->failed_host;
         attempt->failed_ranks = run->failed_ranks;
         attempt->n_failed_ranks = run->n_failed_ranks;
+        attempt->hang = run->hang;
     }
     for (size_t i = 0; i < kept; i++)
         history[i] = record->history[record->n_history - kept + i];
@@ -65,6 +66,9 @@ void srv_history_add(srv_run_record *record, int64_t end_unix_ms, topo_arena *ar
     record->history = history;
     record->n_history = kept + 1;
     total->count++;
+    if (attempt->hang)
+        total->lost_ms += TOPO_MIN(attempt->hang->waited_ms, (uint64_t)attempt->end_unix_ms -
+                                                                 (uint64_t)attempt->start_unix_ms);
 }
 
 void srv_history_retract(srv_run_record *record, topo_arena *arena) {

@@ -9,6 +9,7 @@ members_lib = static_library(
   'blame.c',
   'claims.c',
   'decisions.c',
+  'hangs.c',
   'history.c',
   'hostset.c',
   'members.c',

@@ -4,6 +4,7 @@
 #include "rpc/copy.h"
 #include "topology/hostlist.h"
 #include "topology/job.h"
+#include "topology/progress.h"
 
 #define MAX_ID 64
 #define MAX_DEVICES 65536
@@ -140,7 +141,8 @@ static bool check_report(const srv_report *report, topo_error *error) {
             return false;
     }
     return check_size("report.ports", report->n_ports, MAX_PORTS, "entries", error) &&
-           (!report->ticket || check_ticket(report->ticket, error));
+           (!report->ticket || check_ticket(report->ticket, error)) &&
+           (!report->progress || topo_progress_check(report->progress, error));
 }
 
 static bool check_reports(const srv_report *report, srv_report *const *replicas, size_t count,
@@ -159,6 +161,17 @@ static void trim_report(srv_report *report) {
     report->n_failed_ranks = TOPO_MIN(report->n_failed_ranks, MAX_FAILED_RANKS);
     if (report->ticket)
         *report->ticket->run = srv_ticket_run(report->ticket->run);
+}
+
+/* A host's replicas share the room of one Progress. */
+static void trim_progress(Topod__V1__Progress *progress, size_t *room) {
+    size_t size = progress ? protobuf_c_message_get_packed_size(&progress->base) : 0;
+    if (size <= *room) {
+        *room -= size;
+        return;
+    }
+    progress->n_stalls = progress->n_waiting_percent = 0;
+    progress->partial = true;
 }
 
 /* ---- The whole ---- */
@@ -186,8 +199,11 @@ bool srv_check_join(Topod__V1__JoinRequest *request, bool first, topo_error *err
     drop_unknown_fields(&request->base);
     if (request->report)
         trim_report(request->report);
-    for (size_t i = 0; i < request->n_replicas; i++)
+    size_t room = TOPO_MAX_PROGRESS;
+    for (size_t i = 0; i < request->n_replicas; i++) {
         trim_report(request->replicas[i]);
+        trim_progress(request->replicas[i]->progress, &room);
+    }
     return true;
 }
 

@@ -174,6 +174,7 @@ static void end_attempt(draft *self, const srv_blame *blame) {
     run->failed_ranks = blame->ranks;
     run->n_failed_ranks = blame->rank_count;
     run->exit_code = blame->exit_code;
+    run->hang = blame->hang;
     srv_history_add(self->next, blame->unix_ms ? blame->unix_ms : self->members->now.unix_ms,
                     self->arena);
 }

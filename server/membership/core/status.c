@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "rpc/copy.h"
+#include "server/membership/core/hangs.h"
 #include "server/membership/core/hostset.h"
 #include "server/membership/core/refusals.h"
 #include "server/membership/core/reports.h"
@@ -237,6 +238,7 @@ static Topod__V1__GetStatusResponse *describe(const srv_members *members, topo_a
     describe_refusals(&status, members, &latest, &scratch);
     topo_map_fini(&latest);
     describe_displaced(&status, members->job, &scratch);
+    srv_describe_stragglers(&status, members, &scratch);
     Topod__V1__GetStatusResponse *copy = scratch.failed ? NULL : rpc_copy_into(&status.base, arena);
     topo_arena_fini(&scratch);
     return copy;

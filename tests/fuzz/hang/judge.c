@@ -5,8 +5,8 @@
 
 #include "server/membership/core/hang/hang.h"
 
-static const Topod__V1__Progress *progress_of(void *context, uint32_t node_rank) {
-    return ((const Topod__V1__Progress **)context)[node_rank];
+static const Topod__V1__Progress *progress_of(const void *context, uint32_t node_rank) {
+    return ((const Topod__V1__Progress *const *)context)[node_rank];
 }
 
 static const topo_job *the_job(void) {

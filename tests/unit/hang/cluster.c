@@ -2,8 +2,8 @@
 
 #include "base/map.h"
 
-static const Progress *progress_of(void *context, uint32_t node_rank) {
-    return ((cluster *)context)->hosts[node_rank];
+static const Progress *progress_of(const void *context, uint32_t node_rank) {
+    return ((const cluster *)context)->hosts[node_rank];
 }
 
 void cluster_init(cluster *self, JobSpec *spec, uint32_t ranks_a_host) {

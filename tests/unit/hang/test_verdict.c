@@ -208,9 +208,10 @@ TEST(reported_steps_blame_the_rank_that_the_others_have_long_passed) {
 
 TEST(an_independent_replica_is_judged_in_its_own_ranks) {
     cluster c;
-    cluster_init(&c, vllm_spec(2, 1, 2), 1);
-    c.world.span = topo_layout_find(&c.job->layout, "tp");
-    c.world.first_rank = 2;
+    JobSpec *spec = vllm_spec(2, 1, 2);
+    spec->independent_replicas = true;
+    cluster_init(&c, spec, 1);
+    c.world.replica = 1;
     cluster_wait(&c, 0, NULL, "all_reduce", 1, TIMEOUT_MS);
     cluster_stall(&c, 1, TIMEOUT_MS);
     Topod__V1__Hang *hang = expect(&c, false, KIND(BEHIND), "3");
@@ -256,7 +257,7 @@ TEST(long_lists_are_cut) {
     cluster_init(&c, vllm_spec(2, 1, 2048), 8);
     cluster_run(&c, (const char *[]){"dp"}, 1, 4094, 0, TIMEOUT_MS);
     Topod__V1__Hang *hang = expect(&c, false, KIND(BEHIND), "4094");
-    assert_in_range(strlen(hang->group_ranks), 1000, 1024);
+    assert_in_range(strlen(hang->group_ranks), 500, 512);
     assert_contains(hang->group_ranks, ",...");
     assert_in_range(strlen(hang->summary), 100, 256);
     cluster_fini(&c);

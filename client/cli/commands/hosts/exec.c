@@ -23,6 +23,8 @@
 #define DEFAULT_JOB_WAIT_MS 10000
 #define DEFAULT_CHECK_TIMEOUT_MS 300000
 #define DEFAULT_STOP_TIMEOUT_MS 30000
+/* Several of a worker's heartbeats. */
+#define MIN_HANG_TIMEOUT_MS 1000
 
 /* As in a shell. */
 enum {
@@ -106,6 +108,7 @@ static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
                     cli_given(cli, "engine") ? cli_engine_named(cli_text(cli, "engine")) : NULL,
                 .devices = devices,
                 .stop_timeout_ms = cli_number(cli, "stop-timeout", DEFAULT_STOP_TIMEOUT_MS),
+                .hang_timeout_ms = cli_number(cli, "hang-timeout", 0),
                 .log_dir = cli_text(cli, "log-dir"),
                 .tag_output = cli_given(cli, "tag-output"),
             },
@@ -122,8 +125,22 @@ static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
     return ok;
 }
 
+static bool check_hang_timeout(cli_context *cli) {
+    uint64_t timeout_ms = cli_number(cli, "hang-timeout", 0);
+    if (timeout_ms && timeout_ms < MIN_HANG_TIMEOUT_MS)
+        return cli_fail_usage(cli, "--hang-timeout: %s is too short to watch; give 1s or more",
+                              cli_text(cli, "hang-timeout"));
+    return !timeout_ms || !cli_given(cli, "engine") ||
+           cli_fail_usage(cli,
+                          "--hang-timeout cannot watch the ranks that --engine %s starts "
+                          "itself; leave it out, and unset TOPOD_HANG_TIMEOUT",
+                          cli_text(cli, "engine"));
+}
+
 static bool check_usage(cli_context *cli) {
     if (!check_port(cli, "master-port") || !check_port(cli, "peer-port"))
+        return false;
+    if (!check_hang_timeout(cli))
         return false;
     if (cli_given(cli, "standalone"))
         return true;
@@ -180,6 +197,9 @@ static const cli_option options[] = {
      .variable = "TOPOD_PEER_PORT"},
     {"stop-timeout", CLI_DURATION, "TIME", "Kill workers this long after a signal (default 30s)",
      .variable = "TOPOD_STOP_TIMEOUT"},
+    {"hang-timeout", CLI_DURATION, "TIME",
+     "Fail the attempt when ranks have waited this long for another, and name it",
+     .variable = "TOPOD_HANG_TIMEOUT"},
     {"check", CLI_TEXT, "CMD", "A shell command that must succeed here before each attempt",
      .variable = "TOPOD_CHECK"},
     {"check-timeout", CLI_DURATION, "TIME", "Fail the check after this long (default 5m)",

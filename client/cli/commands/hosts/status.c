@@ -34,6 +34,12 @@ static void print_facts(cli_context *cli, const Topod__V1__GetStatusResponse *st
                  cli_show_replicas(&cli->arena, status->replicas, status->n_replicas));
     else
         add_run(cli, &facts, status->run);
+    for (size_t i = 0; i < status->n_stragglers; i++) {
+        const Topod__V1__Straggler *last = status->stragglers[i];
+        cli_fact(&facts, "Usually last",
+                 "rank %u on %s, which waits %u%% of the time; the others %u%%", last->rank,
+                 last->host, last->waiting_percent, last->others_waiting_percent);
+    }
     if (*status->fingerprint)
         cli_fact(&facts, "Fingerprint", "%s", status->fingerprint);
     for (size_t i = 0; i < status->n_warnings; i++)

@@ -34,6 +34,7 @@ static void free_task(cli_steps *steps, cli_task *task) {
     topo_list_remove(&task->link);
     cli_neighbours_fini(&task->neighbours);
     rpc_copy_free(task->report.ticket);
+    rpc_copy_free(task->report.progress);
     free(task);
 }
 

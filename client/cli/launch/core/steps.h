@@ -29,7 +29,7 @@ typedef struct {
     bool busy;      /* some process is alive */
 
     const Topod__V1__ReplicaOrder *order; /* the daemon's latest; NULL if it gives none */
-    Topod__V1__WorkerReport report;       /* the latest; it owns its ticket */
+    Topod__V1__WorkerReport report;       /* the latest; it owns its ticket and progress */
     cli_failure failure;                  /* that the report is of */
 
     bool has_run;     /* workers were started, in any attempt */
@@ -126,6 +126,10 @@ void cli_steps_trouble(cli_steps *steps, const char *trouble, uint64_t now_ms);
 void cli_steps_leave(cli_steps *steps, int exit_code, const char *format, ...) TOPO_PRINTF(3, 4);
 
 /* ---- Workers, and the check ---- */
+
+/* What its workers wait for, if they are watched for hangs. It stands for the rest of the attempt,
+ * or until the next call. The daemon alone judges it. */
+void cli_steps_progress(cli_steps *steps, cli_task *task, const Topod__V1__Progress *progress);
 
 /* `failure` is NULL if every worker has succeeded. */
 void cli_steps_ended(cli_steps *steps, cli_task *task, const cli_failure *failure);

@@ -17,6 +17,18 @@ static void set_state(cli_steps *steps, cli_task *task, Topod__V1__WorkerState s
     report->n_failed_ranks = 0;
     report->failed_unix_ms = 0;
     report->secondary = report->peer_lost = false;
+    if (state != CLI_WORKERS(FAILED)) {
+        rpc_copy_free(report->progress);
+        report->progress = NULL;
+    }
+    steps->reports_changed = true;
+}
+
+void cli_steps_progress(cli_steps *steps, cli_task *task, const Topod__V1__Progress *progress) {
+    if (task->report.state != CLI_WORKERS(RUNNING) || task->stopping)
+        return;
+    rpc_copy_free(task->report.progress);
+    task->report.progress = cli_need(rpc_copy_new(&progress->base));
     steps->reports_changed = true;
 }
 

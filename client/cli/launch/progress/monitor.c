@@ -32,6 +32,7 @@ struct cli_monitor {
     struct sockaddr_un address;
     int poll_fd, socket_fd, timer_fd;
     uint64_t timeout_ms, start_ms;
+    uint32_t *ranks; /* in the job */
     cli_stack *stacks;
     size_t count;
     bool heard, told_off, told_invalid, frozen;
@@ -59,12 +60,11 @@ static bool listen_at(cli_monitor *self, const char *folder) {
            epoll_ctl(self->poll_fd, EPOLL_CTL_ADD, self->timer_fd, &readable) == 0;
 }
 
-cli_monitor *cli_monitor_new(const char *folder, const uint32_t *ranks, size_t count,
+cli_monitor *cli_monitor_new(const char *folder, const cli_watched *workers, size_t count,
                              uint64_t timeout_ms, cli_board *board, topo_error *error) {
     cli_monitor *self = cli_need(malloc(sizeof *self));
     uint64_t now = topo_monotonic_ms();
     *self = (cli_monitor){
-        .tracker = cli_tracker_new(ranks, count, timeout_ms, now),
         .board = board,
         .address.sun_family = AF_UNIX,
         .poll_fd = epoll_create1(EPOLL_CLOEXEC),
@@ -76,8 +76,14 @@ cli_monitor *cli_monitor_new(const char *folder, const uint32_t *ranks, size_t c
     };
     self->python_folder = cli_arena_printf(&self->arena, "%s/python", folder);
     self->stacks = CLI_ARENA_NEW(&self->arena, cli_stack, count);
-    for (size_t i = 0; i < count; i++)
+    self->ranks = CLI_ARENA_NEW(&self->arena, uint32_t, count);
+    uint32_t *world_ranks = CLI_ARENA_NEW(&self->arena, uint32_t, count);
+    for (size_t i = 0; i < count; i++) {
         self->stacks[i].path = cli_arena_printf(&self->arena, "%s/stack-%zu", folder, i);
+        self->ranks[i] = workers[i].rank;
+        world_ranks[i] = workers[i].world_rank;
+    }
+    self->tracker = cli_tracker_new(world_ranks, count, timeout_ms, now);
     if (listen_at(self, folder) && mkdir(self->python_folder, 0700) == 0 &&
         write_file(self, "sitecustomize.py", sitecustomize_py, sizeof sitecustomize_py) &&
         write_file(self, "topod_reporter.py", topod_reporter_py, sizeof topod_reporter_py))
@@ -199,8 +205,7 @@ void cli_monitor_freeze(cli_monitor *self) {
     cli_stacks_collect(stalled, count);
 }
 
-void cli_monitor_show_stack(cli_monitor *self, size_t index, uint32_t rank) {
-    cli_stack *stack = &self->stacks[index];
+static void show_stack(cli_monitor *self, cli_stack *stack, uint32_t rank) {
     cli_monitor_freeze(self);
     if (stack->text.size == 0)
         cli_stacks_collect(&stack, 1);
@@ -217,4 +222,10 @@ void cli_monitor_show_stack(cli_monitor *self, size_t index, uint32_t rank) {
     }
     topo_buf_fini(&stack->text);
     stack->pid = 0;
+}
+
+void cli_monitor_show_stack(cli_monitor *self, uint32_t rank) {
+    for (size_t i = 0; i < self->count; i++)
+        if (self->ranks[i] == rank)
+            show_stack(self, &self->stacks[i], rank);
 }

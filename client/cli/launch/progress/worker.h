@@ -25,14 +25,14 @@ typedef struct {
     uint32_t moves_since_time_out;
 } cli_worker_progress;
 
-void cli_worker_progress_fini(cli_worker_progress *worker);
+void cli_worker_progress_fini(cli_worker_progress *self);
 
 /* The sample has been checked. `stall_ms` is how long a worker is still before it has stalled. */
-void cli_worker_progress_take(cli_worker_progress *worker, const Topod__V1__ProgressSample *sample,
+void cli_worker_progress_take(cli_worker_progress *self, const Topod__V1__ProgressSample *sample,
                               uint64_t stall_ms, uint64_t now_ms);
 
-void cli_worker_progress_tick(cli_worker_progress *worker, uint64_t now_ms);
+void cli_worker_progress_tick(cli_worker_progress *self, uint64_t now_ms);
 
 /* Returns whether it has stalled, and if so fills in `stall`, which points into the worker. */
-bool cli_worker_progress_stall(const cli_worker_progress *worker, uint64_t stall_ms,
-                               uint64_t now_ms, Topod__V1__Stall *stall);
+bool cli_worker_progress_stall(const cli_worker_progress *self, uint64_t stall_ms, uint64_t now_ms,
+                               Topod__V1__Stall *stall);

@@ -6,7 +6,7 @@
 #include "topology/hostlist.h"
 
 /* In bytes. A sentence has one short list, and must fit a run's cause. */
-#define LONG_LIST 1024
+#define LONG_LIST 512
 #define SHORT_LIST 48
 
 static char *keep(topo_buf *text, topo_arena *arena) {

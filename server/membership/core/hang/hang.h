@@ -7,21 +7,18 @@
  */
 #pragma once
 
-#include "topology/job.h"
 #include "topology/progress.h"
+#include "topology/replicas.h"
 
 /* The ranks that run one attempt. A Progress numbers them from 0, as RANK does. */
 typedef struct {
     const topo_job *job; /* its hosts are known */
-    /* For an independent replica: rank i is the job's first_rank + topo_span_offset(span, i).
-     * NULL for all of the job's ranks. */
-    const topo_span *span;
-    uint32_t first_rank;
+    uint32_t replica;    /* if those are independent, and otherwise 0 */
     /* The latest of the host with this node_rank, which has passed topo_progress_check(). NULL if
      * the host is absent, so that one may yet come. For a host that is present or done, and has
      * sent none, it is &srv_no_progress. */
-    const Topod__V1__Progress *(*progress_of)(void *context, uint32_t node_rank);
-    void *context;
+    const Topod__V1__Progress *(*progress_of)(const void *context, uint32_t node_rank);
+    const void *context;
 } srv_hang_world;
 
 extern const Topod__V1__Progress srv_no_progress;
@@ -38,11 +35,11 @@ Topod__V1__Hang *srv_hang_find(const srv_hang_world *world, bool failed, topo_ar
 Topod__V1__Straggler *srv_straggler_find(const srv_hang_world *world, topo_arena *arena);
 
 static inline uint32_t srv_hang_world_size(const srv_hang_world *world) {
-    return world->span ? world->span->size : world->job->layout.rank_count;
+    return world->job->layout.rank_count / topo_job_replica_count(world->job);
 }
 
 static inline uint32_t srv_hang_world_job_rank(const srv_hang_world *world, uint32_t rank) {
-    return world->span ? world->first_rank + topo_span_offset(world->span, rank) : rank;
+    return topo_job_rank_of(world->job, world->replica, rank);
 }
 
 static inline uint32_t srv_hang_world_node(const srv_hang_world *world, uint32_t rank) {
