@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -89,13 +90,12 @@ static int open_transport(rpc_client *client, int fd) {
 }
 
 /* Returns an error number, or 0. */
-static int start_connecting(rpc_client *client, const rpc_endpoint *endpoint) {
-    int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+static int start_connecting(rpc_client *client, const struct sockaddr *to, socklen_t size) {
+    int fd = socket(to->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return errno;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    bool begun =
-        connect(fd, &endpoint->any, rpc_endpoint_size(endpoint)) == 0 || errno == EINPROGRESS;
+    bool begun = connect(fd, to, size) == 0 || errno == EINPROGRESS;
     int result = begun ? open_transport(client, fd) : errno;
     if (result != 0)
         close(fd);
@@ -112,13 +112,25 @@ static void start_connect_timer(rpc_client *client) {
 static void try_next_endpoint(rpc_client *client, int last_error) {
     drop_transport(client);
     while (client->tried < client->endpoints.count) {
-        last_error = start_connecting(client, &client->endpoints.items[client->tried++]);
+        const rpc_endpoint *endpoint = &client->endpoints.items[client->tried++];
+        last_error = start_connecting(client, &endpoint->any, rpc_endpoint_size(endpoint));
         if (last_error == 0) {
             start_connect_timer(client);
             return;
         }
     }
     give_up(client, strerror(last_error));
+}
+
+static void try_socket(rpc_client *client, const char *path) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int cause = ENAMETOOLONG;
+    if (memccpy(address.sun_path, path, '\0', sizeof address.sun_path))
+        cause = start_connecting(client, (struct sockaddr *)&address, sizeof address);
+    if (cause == 0)
+        start_connect_timer(client);
+    else
+        give_up(client, strerror(cause));
 }
 
 static void on_connect_timer(rpc_timer *timer) {
@@ -214,7 +226,9 @@ rpc_client *rpc_client_new(uv_loop_t *loop, const rpc_client_options *options, t
     client->options = *options;
     rpc_tls_ref(options->tls);
     client->connect_timer.fire = on_connect_timer;
-    if (options->endpoint) {
+    if (options->socket_path) {
+        try_socket(client, options->socket_path);
+    } else if (options->endpoint) {
         client->endpoints.items[client->endpoints.count++] = *options->endpoint;
         try_next_endpoint(client, 0);
     } else if ((client->resolver =

@@ -25,6 +25,7 @@ typedef struct {
     rpc_address address;
     /* Where to connect. If NULL, the host is looked up and its endpoints are tried in turn. */
     const rpc_endpoint *endpoint;
+    const char *socket_path;     /* not NULL: to this Unix socket instead */
     rpc_tls *tls;                /* NULL for plaintext. The client takes a reference */
     uint32_t connect_timeout_ms; /* for each endpoint, handshakes included; 0 for 20 s */
     /* While a call is open: pings after `keepalive_ms` of silence (0: never), and gives the

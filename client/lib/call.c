@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "client/lib/handle.h"
 #include "client/lib/message.h"
+#include "client/lib/proxy.h"
 
 typedef struct {
     client_channel *channel;
@@ -16,6 +17,7 @@ typedef struct {
     topo_error status;
     /* Some attempt may have reached a daemon, and had no clear answer. */
     bool in_doubt;
+    bool by_proxy; /* it is a query, and the proxy has not failed it */
 } unary_call;
 
 static void on_reply(void *user, ProtobufCMessage *reply) {
@@ -30,8 +32,9 @@ static void on_done(void *user, const rpc_status *status) {
     topo_error_set(&call->status, status->code, "%s", status->message);
 }
 
-static bool attempt(unary_call *call, topo_error *error) {
-    uint64_t now = topo_monotonic_ms(), deadline = call->retry.deadline_ms;
+static bool attempt(unary_call *call, rpc_client *connection, uint64_t deadline,
+                    topo_error *error) {
+    uint64_t now = topo_monotonic_ms();
     rpc_request_options options = {
         .path = call->method.path,
         .timeout_ms = deadline == CLIENT_FOREVER ? 0 : TOPO_MAX(deadline, now + 1) - now,
@@ -43,7 +46,7 @@ static bool attempt(unary_call *call, topo_error *error) {
         .user = call,
     };
     call->done = false;
-    if (!client_channel_start(call->channel, options, error))
+    if (!client_channel_start(call->channel, connection, options, error))
         return false;
     while (!call->done)
         client_channel_poll(call->channel, CLIENT_FOREVER);
@@ -66,9 +69,22 @@ static bool time_out(unary_call *call, topo_error *error) {
                      call->channel->settings->server, seconds);
 }
 
+/* Half of the time is kept for asking the daemon, which has the last word on any failure. */
+static bool ask_proxy(unary_call *call) {
+    uint64_t now = topo_monotonic_ms(), deadline = call->retry.deadline_ms;
+    if (deadline != CLIENT_FOREVER)
+        deadline -= (deadline - TOPO_MIN(now, deadline)) / 2;
+    return client_channel_try_proxy(call->channel) &&
+           attempt(call, call->channel->to_proxy, deadline, NULL) && call->status.code == TOPO_OK;
+}
+
 /* Every method may be sent twice: a query changes nothing, and a write has its request id. */
 static bool exchange(unary_call *call, topo_error *error) {
-    while (client_channel_connect(call->channel, &call->retry, error) && attempt(call, error)) {
+    call->by_proxy = call->by_proxy && ask_proxy(call);
+    if (call->by_proxy)
+        return true;
+    while (client_channel_connect(call->channel, &call->retry, error) &&
+           attempt(call, call->channel->connection, call->retry.deadline_ms, error)) {
         switch (call->status.code) {
         case TOPO_OK:
             return true;
@@ -117,6 +133,7 @@ void *client_call_within(client_handle *client, const ProtobufCMessage *request,
     };
     if (!call.request || !client_method_of(request, false, &call.method, error))
         return NULL;
+    call.by_proxy = client_is_query(call.method.path);
     call.channel = client_take_channel(client, error);
     if (!call.channel)
         return NULL;

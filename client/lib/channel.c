@@ -18,6 +18,9 @@
 /* A silent daemon is left after twice this, well inside the grace period of a host. */
 #define KEEPALIVE_MS 5000
 
+/* A silent proxy is left after twice this. */
+#define PROXY_KEEPALIVE_MS 1000
+
 uint64_t client_deadline(uint64_t timeout_ms) {
     uint64_t now = topo_monotonic_ms();
     return timeout_ms > CLIENT_FOREVER - now ? CLIENT_FOREVER : now + timeout_ms;
@@ -99,6 +102,7 @@ void client_channel_free(client_channel *channel) {
     /* The epoll set and the socket are shared with the parent: closing them would disturb it. */
     if (channel->pid != getpid())
         return;
+    rpc_client_close(channel->to_proxy);
     disconnect(channel);
     uv_close((uv_handle_t *)&channel->timer, NULL);
     uv_close((uv_handle_t *)&channel->wake, NULL);
@@ -314,11 +318,23 @@ bool client_channel_own_address(const client_channel *channel, rpc_address *out)
     return true;
 }
 
-rpc_request *client_channel_start(client_channel *channel, rpc_request_options options,
-                                  topo_error *error) {
+bool client_channel_try_proxy(client_channel *channel) {
+    if (channel->settings->proxy && !(channel->to_proxy && rpc_client_usable(channel->to_proxy))) {
+        rpc_client_close(channel->to_proxy);
+        rpc_client_options options = {.address = {"localhost"},
+                                      .socket_path = channel->settings->proxy,
+                                      .connect_timeout_ms = 2 * PROXY_KEEPALIVE_MS,
+                                      .keepalive_ms = PROXY_KEEPALIVE_MS};
+        channel->to_proxy = rpc_client_new(&channel->loop, &options, NULL);
+    }
+    return channel->to_proxy;
+}
+
+rpc_request *client_channel_start(client_channel *channel, rpc_client *connection,
+                                  rpc_request_options options, topo_error *error) {
     rpc_header authorization = {"authorization", channel->settings->authorization};
     options.headers = &authorization;
     options.header_count = authorization.value != NULL;
     uv_update_time(&channel->loop);
-    return rpc_request_start(channel->connection, &options, error);
+    return rpc_request_start(connection, &options, error);
 }

@@ -27,6 +27,7 @@ typedef struct {
     bool woken; /* client_channel_wake() has been called; the user clears it */
     uint64_t random;
 
+    rpc_client *to_proxy;   /* or NULL */
     rpc_client *connection; /* or NULL */
     bool settled;           /* the look-up or handshake in progress has ended */
     topo_error failure;     /* how; TOPO_OK if well */
@@ -80,8 +81,12 @@ void client_channel_move_on(client_channel *channel, client_retry *retry, const 
  * name up, which blocks. False unless the channel is connected. */
 TOPO_MUST_USE bool client_channel_own_address(const client_channel *channel, rpc_address *out);
 
-/* Starts a call on `connection`, with the client's credentials added to `options`. */
-TOPO_MUST_USE rpc_request *client_channel_start(client_channel *channel,
+/* Makes `to_proxy` a connection to the settings' proxy, which may yet fail. False if there is none.
+ */
+TOPO_MUST_USE bool client_channel_try_proxy(client_channel *channel);
+
+/* Starts a call on one of its two connections, with the client's credentials added to `options`. */
+TOPO_MUST_USE rpc_request *client_channel_start(client_channel *channel, rpc_client *connection,
                                                 rpc_request_options options, topo_error *error);
 
 /* Waits for something to happen, and runs its hooks. False once the deadline has passed or the

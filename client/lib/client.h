@@ -27,6 +27,9 @@
 #define CLIENT_DEFAULT_TIMEOUT_MS 30000
 #define CLIENT_FOREVER UINT64_MAX
 
+/* See proxy.h. Its value is a socket's path, a space, and the TOPOD_SERVER that it leads to. */
+#define CLIENT_PROXY_VARIABLE "TOPOD_LAUNCHER"
+
 /* All zeros is the default. A string that is NULL comes from the variable named beside it. */
 typedef struct {
     /* TOPOD_SERVER: "HOST[:PORT]", several with commas. "tls://HOST" asks for TLS with the
@@ -58,6 +61,9 @@ void client_close_idle(client_handle *client);
 /* The list of addresses as it was given, and the time-out in force. */
 const char *client_server(const client_handle *client);
 uint64_t client_timeout_ms(const client_handle *client);
+
+/* The socket that its queries try first, or NULL. */
+const char *client_proxy_path(const client_handle *client);
 
 /* Calls the unary method that takes `request`, as `&request.base`, and returns its reply, which
  * lies wholly in `arena`; or NULL. Pages are joined, and next_page_token is then empty. */

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/id.h"
+#include "client/lib/proxy.h"
 #include "client/lib/stream.h"
 #include "rpc/decode.h"
 
@@ -33,6 +34,7 @@ struct client_follower {
 
     /* The thread's own. */
     client_stream stream;
+    client_proxy *proxy; /* or NULL */
     topo_arena arena;
     ProtobufCMessage *request;
     char process_id[TOPO_ID_SIZE];
@@ -257,6 +259,8 @@ static void *follow(void *user) {
         client_channel_move_on(follower->stream.channel, &retry, "");
         client_retry_extend(&retry);
     }
+    client_proxy_free(follower->proxy);
+    follower->proxy = NULL;
     pthread_mutex_lock(&follower->lock);
     if (follower->failure.code == TOPO_OK)
         follower->failure = error;
@@ -302,6 +306,7 @@ static bool start_thread(client_follower *follower, topo_error *error) {
 }
 
 static void destroy(client_follower *follower) {
+    client_proxy_free(follower->proxy);
     if (follower->stream.channel)
         client_channel_free(follower->stream.channel);
     if (follower->event_fd >= 0)
@@ -327,6 +332,9 @@ client_follower *client_follow(client_handle *client, const ProtobufCMessage *re
     pthread_mutex_init(&follower->lock, NULL);
     follower->stream.client = client;
     follower->stream.channel = client_take_channel(client, error);
+    if (follower->stream.channel && options.proxy_folder)
+        follower->proxy =
+            client_proxy_new(follower->stream.channel, &client->settings, options.proxy_folder);
     if (follower->stream.channel && copy_request(follower, request, error) &&
         start_thread(follower, error))
         return follower;

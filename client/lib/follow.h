@@ -18,6 +18,9 @@ typedef struct {
     bool once;
     /* For a Join without an address: use this machine's on the way to the daemon. */
     bool find_address;
+    /* Not NULL: its connection also serves a proxy (proxy.h), which the client's own queries use
+     * too. No other thread may be using the client while it starts. */
+    const char *proxy_folder;
 } client_follow_options;
 
 /* Copies `request` and returns at once. A Join's empty process id is filled in. */

@@ -9,7 +9,7 @@
 #include "topod/v1/admin_service.pb-c.h"
 #include "topod/v1/topology_service.pb-c.h"
 
-#define IDLE_LINKS_MAX 16
+#define IDLE_CHANNELS_MAX 16
 
 typedef struct {
     uint64_t revision;
@@ -89,6 +89,10 @@ const char *client_server(const client_handle *client) {
     return client->settings.server;
 }
 
+const char *client_proxy_path(const client_handle *client) {
+    return client->settings.proxy;
+}
+
 uint64_t client_timeout_ms(const client_handle *client) {
     return client->settings.timeout_ms;
 }
@@ -102,7 +106,7 @@ client_channel *client_take_channel(client_handle *client, topo_error *error) {
 
 void client_return_channel(client_handle *client, client_channel *channel) {
     lock();
-    bool keep = client->idle_count < IDLE_LINKS_MAX;
+    bool keep = client->idle_count < IDLE_CHANNELS_MAX;
     if (keep) {
         topo_list_append(client->idle_channels.next, &channel->idle);
         client->idle_count++;

@@ -1,7 +1,7 @@
 # The generic layer, client.h. topoctl links it statically; libtopod hides it.
 client_lib = static_library(
   'client',
-  files('call.c', 'follow.c', 'handle.c', 'channel.c', 'message.c', 'progress.c', 'settings.c', 'stream.c'),
+  files('call.c', 'follow.c', 'handle.c', 'channel.c', 'message.c', 'progress.c', 'proxy.c', 'settings.c', 'stream.c'),
   dependencies: [proto_dep, rpc_dep],
 )
 client_dep = declare_dependency(link_with: client_lib, dependencies: [proto_dep, rpc_dep])

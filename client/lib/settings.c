@@ -132,11 +132,19 @@ static bool choose_tls(client_settings *settings, const client_options *options,
                      settings->cert_file ? "certificate" : "key");
 }
 
+static void choose_proxy(client_settings *settings) {
+    char *path = choose(settings, NULL, CLIENT_PROXY_VARIABLE), *server = path;
+    strsep(&server, " ");
+    if (server && strcmp(server, settings->server) == 0)
+        settings->proxy = path;
+}
+
 bool client_settings_init(client_settings *settings, const client_options *options,
                           topo_error *error) {
     *settings = (client_settings){.fail_fast = options->fail_fast};
     const char *server = choose(settings, options->server, "TOPOD_SERVER");
     settings->server = server ? server : CLIENT_DEFAULT_SERVER;
+    choose_proxy(settings);
     bool ok = parse_servers(settings, error) && choose_token(settings, options, error) &&
               choose_timeout(settings, options->timeout_ms, error) &&
               choose_tls(settings, options, error);

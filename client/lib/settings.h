@@ -9,6 +9,7 @@ typedef struct {
     const char *server;
     rpc_address *targets; /* a name may stand for several endpoints */
     size_t target_count;
+    const char *proxy; /* the socket of a launcher that leads to `server`, or NULL */
     bool tls;
     const char *ca_file, *cert_file, *key_file, *server_name; /* each may be NULL */
     const char *authorization;                                /* "Bearer TOKEN", or NULL */

@@ -36,7 +36,8 @@ bool client_stream_begin(client_stream *stream, const ProtobufCMessage *first, b
                                        .message = on_reply,
                                        .done = on_done,
                                        .user = stream};
-        stream->call = client_channel_start(stream->channel, options, error);
+        stream->call =
+            client_channel_start(stream->channel, stream->channel->connection, options, error);
     }
     /* Should this fail, the call ends, and its status says why. */
     if (stream->call && more)

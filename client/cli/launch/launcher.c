@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "client/cli/launch/check.h"
 #include "client/cli/launch/core/steps.h"
+#include "client/cli/launch/folders.h"
 #include "client/cli/launch/peers.h"
 #include "client/cli/launch/port.h"
 #include "client/cli/launch/signals.h"
@@ -53,11 +54,16 @@ static void report(void *user, const Topod__V1__JoinRequest *reports) {
     Topod__V1__JoinRequest first = *reports;
     first.job = self->options->join->job;
     first.host = &host;
+    topo_arena arena = {0};
     client_follow_options follow = {.job_wait_ms = self->options->job_wait_ms,
-                                    .find_address = true};
+                                    .find_address = true,
+                                    .proxy_folder = cli_make_private_folder(&arena)};
     self->follower =
         client_follow(self->options->workers.client, &first.base, follow, &self->failure);
     self->following = self->follower != NULL;
+    if (follow.proxy_folder)
+        cli_remove_folder(follow.proxy_folder);
+    topo_arena_fini(&arena);
 }
 
 static bool reserve(void *user, cli_task *task, topo_error *error) {

@@ -140,6 +140,7 @@ static bool start_monitor(cli_workers *self, topo_error *error) {
 static bool start_processes(cli_workers *self, const char *host,
                             const Topod__V1__ReplicaOrder *order, cli_process *processes,
                             topo_error *error) {
+    const client_handle *client = self->options->client;
     const char *log_folder = make_log_folder(self, order);
     self->folder = cli_make_private_folder(&self->arena);
     if (self->options->hang_timeout_ms && !start_monitor(self, error))
@@ -154,6 +155,9 @@ static bool start_processes(cli_workers *self, const char *host,
         }
         if (self->monitor)
             cli_monitor_append_variables(self->monitor, i, variables);
+        if (client_proxy_path(client))
+            topo_buf_printf(variables, CLIENT_PROXY_VARIABLE "=%s %s%c", client_proxy_path(client),
+                            client_server(client), '\0');
         cli_need(variables->failed ? NULL : variables);
         if (!relay_output(self, w, log_folder, &processes[i], error))
             return false;

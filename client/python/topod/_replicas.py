@@ -25,6 +25,13 @@ _OPTIONS = [
     ("grpc.http2.ping_timeout_ms", 5000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
+# A launcher that has gone silent is left within two seconds.
+_PROXY_OPTIONS = {
+    "grpc.min_reconnect_backoff_ms": 2000,
+    "grpc.keepalive_time_ms": 1000,
+    "grpc.keepalive_timeout_ms": 1000,
+    "grpc.http2.ping_timeout_ms": 1000,
+}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 # gRPC calls a certificate that it refuses UNAVAILABLE, but waiting does not mend one.
 _BAD_CERTIFICATE = re.compile(
@@ -64,6 +71,9 @@ class Replicas:
             channel.close()
 
     def _open(self, replica: Replica) -> Any:
+        if replica.address == self._settings.proxy:
+            options = dict(_OPTIONS) | _PROXY_OPTIONS
+            return grpc.insecure_channel(f"unix:{replica.address}", [*options.items()])
         target = f"{'ipv6' if '[' in replica.address else 'ipv4'}:{replica.address}"
         tls = self._settings.tls
         if not tls:

@@ -38,6 +38,7 @@ class Settings:
     tls: Tls | None
     token: str | None = field(repr=False)
     timeout: float
+    proxy: str | None  # the socket of a launcher that leads to `server`
 
 
 def variable(name: str) -> str | None:
@@ -134,6 +135,8 @@ def choose(
     # One tls:// is enough: a token must not travel in the clear to the others.
     secure = ca or cert or any(entry.startswith("tls://") for entry in entries)
     tls = Tls(ca, key, cert, server_name or variable("TOPOD_SERVER_NAME")) if secure else None
+    path, _, leads_to = (variable("TOPOD_LAUNCHER") or "").partition(" ")
+    proxy = path if leads_to == server else None
     return Settings(
-        server, targets, tls, _choose_token(token, token_file), _choose_timeout(timeout)
+        server, targets, tls, _choose_token(token, token_file), _choose_timeout(timeout), proxy
     )

@@ -8,13 +8,15 @@ from typing import Any
 
 from ._errors import Error
 from ._grpc import grpc
-from ._replicas import Replicas
+from ._replicas import Replica, Replicas
 from ._settings import Settings
 from ._tries import Tries, error_of
 from ._wire import Message, Method
 
 # The statuses after which a Join or Watch may be opened again. Any other is final.
 _REOPENED = ("UNAVAILABLE", "ABORTED", "RESOURCE_EXHAUSTED", "INTERNAL")
+# What a launcher passes on, over its own connection.
+_QUERIES = ("/topod.v1.TopologyService/", "/topod.v1.AdminService/GetJob")
 
 
 class Transport:
@@ -42,6 +44,16 @@ class Transport:
 
     # ---- Calls ----
 
+    def _ask_proxy(self, send: Callable[[Any, float], Any], deadline: float) -> Message | None:
+        """Half of the time is kept for the daemon, which has the last word on any failure."""
+        proxy = Replica(self.settings.proxy or "", "")
+        with self._replicas.channel(proxy) as channel:
+            try:
+                return send(channel, (deadline - time.monotonic()) / 2).result()
+            except (grpc.RpcError, grpc.FutureCancelledError):
+                self._replicas.leave(proxy, channel)
+                return None
+
     def _call_once(self, method: Method, request: Message, deadline: float, once: bool) -> Message:
         def send(channel: Any, seconds: float) -> Any:
             self._keep_fresh(request)
@@ -50,7 +62,10 @@ class Transport:
 
         # A replica that was asked to wait is rightly silent.
         patience = None if getattr(request, "wait", False) else self.settings.timeout / 3
-        reply = Tries(self._replicas, send, deadline).first_answer(patience, once)
+        by_proxy = self.settings.proxy and method.path.startswith(_QUERIES)
+        reply = self._ask_proxy(send, deadline) if by_proxy else None
+        if reply is None:
+            reply = Tries(self._replicas, send, deadline).first_answer(patience, once)
         self.saw(getattr(request, "job", ""), getattr(reply, "revision", 0))
         return reply
 
