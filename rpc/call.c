@@ -71,11 +71,14 @@ void rpc_call_expect_large_reply(rpc_call *call) {
         return;
     call->reply_expected = true;
     call->stream.session->queued += RPC_MAX_MESSAGE;
+    call->stream.session->expected += RPC_MAX_MESSAGE;
 }
 
 static void stop_expecting(rpc_call *call) {
-    if (call->reply_expected)
-        call->stream.session->queued -= RPC_MAX_MESSAGE;
+    if (!call->reply_expected)
+        return;
+    call->stream.session->queued -= RPC_MAX_MESSAGE;
+    call->stream.session->expected -= RPC_MAX_MESSAGE;
     call->reply_expected = false;
 }
 

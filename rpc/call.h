@@ -138,7 +138,8 @@ static inline void rpc_call_fail(rpc_call *call, const topo_error *error) {
 bool rpc_call_has_room(rpc_call *call);
 
 /* Says that a large reply is being built elsewhere. Until the call sends or ends, that counts among
- * its connection's unread replies, so one client has only a few of them under way at a time. */
+ * its connection's unread replies, so one client has only a few of them under way at a time.
+ * It holds up no stream of requests, which may be a host's heartbeats. */
 void rpc_call_expect_large_reply(rpc_call *call);
 
 /* While paused, no `message` or `half_close` comes, and flow control soon stops the client. */

@@ -257,7 +257,9 @@ static bool make_progress(rpc_call *call, topo_error *error) {
         hooks->writable(call);
     if (call->input_delivered || call->ended)
         return true;
-    if (session->queued >= session->max_queued) {
+    bool streaming = call->method && (call->method->shape == RPC_CLIENT_STREAM ||
+                                      call->method->shape == RPC_BIDI_STREAM);
+    if (session->queued - (streaming ? session->expected : 0) >= session->max_queued) {
         topo_list_remove(&stream->ready_link);
         topo_list_append(&session->blocked, &stream->ready_link);
         call->request_due_ms = 0;
@@ -269,9 +271,7 @@ static bool make_progress(rpc_call *call, topo_error *error) {
         call->request_due_ms = 0;
         return true;
     }
-    rpc_shape shape = call->method->shape;
-    return shape == RPC_UNARY || shape == RPC_SERVER_STREAM ? read_only_request(call, error)
-                                                            : read_next_request(call, error);
+    return streaming ? read_next_request(call, error) : read_only_request(call, error);
 }
 
 static void report(rpc_call *call) {

@@ -56,6 +56,7 @@ struct rpc_session {
     topo_list blocked; /* streams that become ready once `queued` is below `max_queued` */
     size_t held;       /* bytes of memory */
     size_t queued;     /* bytes of messages that are not yet wholly pulled, or are expected */
+    size_t expected;   /* the part of that which is expected */
     size_t max_queued;
     topo_buf *output; /* during a pull */
     rpc_fault fault;  /* `what` is NULL until it is aborted */

@@ -20,6 +20,7 @@ static inline int close_pair(void **state) {
     assert_int_equal(ends.service.engine.held, 0);
     assert_int_equal(ends.connection.session.held, 0);
     assert_int_equal(ends.connection.session.queued, 0);
+    assert_int_equal(ends.connection.session.expected, 0);
     assert_null(ends.service.engine.timers.first);
     assert_true(result.done <= 1 && other.done <= 1);
     return 0;

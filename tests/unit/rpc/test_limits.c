@@ -186,6 +186,16 @@ TEST(calls_wait_while_large_replies_are_being_built) {
     assert_ended(other, TOPO_OK, "");
 }
 
+TEST(a_stream_goes_on_while_large_replies_are_being_built) {
+    reopen_pair((rpc_limits){.max_connection_bytes = RPC_MAX_MESSAGE}, 0);
+    pair_call(&ends, SAMPLE_ECHO, NOTE(.hold = true), &result);
+    rpc_call_expect_large_reply(ends.server.held);
+    pair_call(&ends, SAMPLE_CHAT, NULL, &other);
+    rpc_request_send(other.request, NOTE());
+    pair_run(&ends);
+    assert_int_equal(other.replies, 1);
+}
+
 TEST(a_connection_may_hold_only_so_much) {
     static uint8_t payload[2 << 20];
     reopen_pair((rpc_limits){.max_connection_bytes = 1 << 20}, 0);
@@ -243,6 +253,7 @@ int main(void) {
         PAIR_TEST(headers_have_a_size_limit),
         PAIR_TEST(calls_wait_while_earlier_replies_are_unread),
         PAIR_TEST(calls_wait_while_large_replies_are_being_built),
+        PAIR_TEST(a_stream_goes_on_while_large_replies_are_being_built),
         PAIR_TEST(a_connection_may_hold_only_so_much),
         PAIR_TEST(a_full_server_closes_the_connection_that_holds_most),
         PAIR_TEST(only_a_connection_that_has_long_been_idle_is_shed),
