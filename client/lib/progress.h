@@ -7,4 +7,4 @@
 
 /* Says that the worker has reached `step`. Where nothing watches the worker, that succeeds at once.
  * It waits for up to a second if exec is busy. Any thread may call it. */
-TOPO_MUST_USE bool client_report_step(uint64_t step, topo_error *error);
+bool client_report_step(uint64_t step, topo_error *error);

@@ -709,6 +709,29 @@ typedef enum {
     TOPOD_OUTCOME_SUPERSEDED = 8 /* every host went, and the job was launched again */
 } topod_outcome;
 
+typedef enum {
+    TOPOD_HANG_KIND_UNSPECIFIED = 0,
+    TOPOD_HANG_KIND_BEHIND = 1,   /* the ranks at fault are waited for, and wait for nobody */
+    TOPOD_HANG_KIND_MISMATCH = 2, /* members of one group entered different collectives */
+    TOPOD_HANG_KIND_DEADLOCK = 3, /* the ranks at fault wait for one another */
+    TOPOD_HANG_KIND_STUCK = 4     /* a collective does not end, and no rank is missing from it */
+} topod_hang_kind;
+
+/* Why an attempt stopped making progress. */
+typedef struct {
+    size_t struct_size;
+    topod_hang_kind kind;
+    const uint32_t *ranks; /* at fault, the likeliest first */
+    size_t rank_count;
+    const char *host;          /* that of the first */
+    const char *waiting_ranks; /* "0-2,4-63"; a long list ends with "..." */
+    const char *group;         /* where the first is waited for: "tp", "world", or "" */
+    const char *group_ranks;
+    const char *collective; /* "barrier #41", "recv" or "step 12" */
+    uint64_t waited_ms;
+    const char *summary;
+} topod_hang;
+
 /* A job's latest launch of all its workers, and the restarts of that. */
 typedef struct {
     size_t struct_size;
@@ -732,7 +755,8 @@ typedef struct {
     int64_t attempt_start_unix_ms;
     const uint32_t *ports; /* an engine's, at master_address */
     size_t port_count;
-    uint32_t replica; /* with independent replicas: its index on the dp axis */
+    uint32_t replica;       /* with independent replicas: its index on the dp axis */
+    const topod_hang *hang; /* with TOPOD_OUTCOME_HUNG */
 } topod_run;
 
 /* What a launcher should do now. A host that launches nothing can ignore it. */
@@ -861,6 +885,15 @@ typedef struct {
     bool second_claimant; /* another process was present as the host, which is not refused */
 } topod_refusal;
 
+/* The rank that is usually last into collectives. */
+typedef struct {
+    size_t struct_size;
+    uint32_t rank;
+    const char *host;
+    uint32_t waiting_percent; /* of its time, roughly */
+    uint32_t others_waiting_percent;
+} topod_straggler;
+
 typedef struct {
     size_t struct_size;
     uint64_t revision;
@@ -883,6 +916,8 @@ typedef struct {
     size_t warning_count;
     const topod_refusal *const *displaced; /* hosts whose ranks the daemon gave to a spare */
     size_t displaced_count;
+    const topod_straggler *const *stragglers; /* of the running attempts that have one */
+    size_t straggler_count;
 } topod_status;
 
 TOPOD_API const topod_status *topod_get_status(topod_client *client, const char *job,
@@ -902,6 +937,7 @@ typedef struct {
     const char *failed_host;
     const uint32_t *failed_ranks;
     size_t failed_rank_count;
+    const topod_hang *hang; /* with TOPOD_OUTCOME_HUNG */
 } topod_attempt;
 
 /* What the attempts with one outcome add up to, since the job was made. */
@@ -937,6 +973,11 @@ typedef struct {
 TOPOD_API const topod_replaced *topod_replace_host(topod_client *client, const char *job,
                                                    const char *old_host, const char *new_host,
                                                    const topod_change *change, topod_error *error);
+
+/* In a worker: says that it has reached `step`. Under `topoctl exec --hang-timeout`, a rank that
+ * stays for that long at a step that others have passed fails the attempt. Elsewhere this does
+ * nothing. It needs no client, waits for at most a second, and may be called from any thread. */
+TOPOD_API void topod_progress(uint64_t step);
 
 /* ---- Health ---- */
 

@@ -8,6 +8,7 @@
 #include "client/lib/channel.h"
 #include "client/lib/follow.h"
 #include "client/lib/message.h"
+#include "client/lib/progress.h"
 #include "grpc/health/v1/health.pb-c.h"
 
 struct topod_stream {
@@ -207,4 +208,8 @@ const topod_replaced *topod_replace_host(topod_client *client, const char *job,
     if (api_begin(&call, client) && api_fill(&call, &api_change, change, &request.base))
         api_exchange(&call, &request.base, &api_replaced);
     return api_end(&call, error);
+}
+
+void topod_progress(uint64_t step) {
+    client_report_step(step, NULL);
 }

@@ -279,13 +279,20 @@ static const api_type api_readiness = {
     TYPE(&topod__v1__readiness__descriptor, VALUE(ready), VALUE(present_ranks), VALUE(summary))};
 #undef T
 
+#define T topod_hang
+static const api_type api_hang = {TYPE(&topod__v1__hang__descriptor, VALUE(kind),
+                                       ARRAY(ranks, rank_count), VALUE(host), VALUE(waiting_ranks),
+                                       VALUE(group), VALUE(group_ranks), VALUE(collective),
+                                       VALUE(waited_ms), VALUE(summary))};
+#undef T
+
 #define T topod_run
 static const api_type api_run = {TYPE(
     &topod__v1__run__descriptor, VALUE(id), VALUE(state), VALUE(restart_count), VALUE(max_restarts),
     VALUE(master_port), VALUE(master_address), VALUE(attempt), VALUE(revision), VALUE(cause),
     VALUE(failed_host), VALUE(exit_code), VALUE(start_unix_ms), VALUE(end_unix_ms),
     ARRAY(failed_ranks, failed_rank_count), VALUE(outcome), VALUE(planned_restarts),
-    VALUE(attempt_start_unix_ms), ARRAY(ports, port_count), VALUE(replica))};
+    VALUE(attempt_start_unix_ms), ARRAY(ports, port_count), VALUE(replica), STRUCT(hang, hang))};
 #undef T
 
 #define T topod_replica_order
@@ -327,6 +334,12 @@ static const api_type api_refusal = {TYPE(&topod__v1__refusal__descriptor, VALUE
                                           VALUE(reason), VALUE(unix_ms), VALUE(second_claimant))};
 #undef T
 
+#define T topod_straggler
+static const api_type api_straggler = {TYPE(&topod__v1__straggler__descriptor, VALUE(rank),
+                                            VALUE(host), VALUE(waiting_percent),
+                                            VALUE(others_waiting_percent))};
+#undef T
+
 #define T topod_status
 const api_type api_status = {TYPE(
     &topod__v1__get_status_response__descriptor, VALUE(revision), VALUE(rank_count),
@@ -334,14 +347,15 @@ const api_type api_status = {TYPE(
     STRUCT(missing, host_set), STRUCT(unknown, host_set), STRUCT(done, host_set),
     STRUCT(spare, host_set), STRUCT(refused, host_set), STRUCTS(refusals, refusal_count, refusal),
     STRUCT(run, run), VALUE(fingerprint), STRUCTS(replicas, replica_count, run),
-    ARRAY(warnings, warning_count), STRUCTS(displaced, displaced_count, refusal))};
+    ARRAY(warnings, warning_count), STRUCTS(displaced, displaced_count, refusal),
+    STRUCTS(stragglers, straggler_count, straggler))};
 #undef T
 
 #define T topod_attempt
 static const api_type api_attempt = {
     TYPE(&topod__v1__attempt__descriptor, VALUE(run_id), VALUE(attempt), VALUE(revision),
          VALUE(start_unix_ms), VALUE(end_unix_ms), VALUE(outcome), VALUE(replica), VALUE(cause),
-         VALUE(failed_host), ARRAY(failed_ranks, failed_rank_count))};
+         VALUE(failed_host), ARRAY(failed_ranks, failed_rank_count), STRUCT(hang, hang))};
 #undef T
 
 #define T topod_outcome_total

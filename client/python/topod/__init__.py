@@ -11,6 +11,7 @@
 from ._client import Client, connect
 from ._errors import Error
 from ._membership import Membership
+from ._progress import progress
 from ._types import (
     Attempt,
     Axis,
@@ -18,6 +19,7 @@ from ._types import (
     Devices,
     Group,
     Groups,
+    Hang,
     HostGroup,
     HostSet,
     Iota,
@@ -37,6 +39,7 @@ from ._types import (
     Shards,
     Split,
     Status,
+    Straggler,
     Stride,
     Tensor,
     Transfer,
@@ -51,6 +54,7 @@ __all__ = [
     "Error",
     "Group",
     "Groups",
+    "Hang",
     "HostGroup",
     "HostSet",
     "Iota",
@@ -71,8 +75,10 @@ __all__ = [
     "Shards",
     "Split",
     "Status",
+    "Straggler",
     "Stride",
     "Tensor",
     "Transfer",
     "connect",
+    "progress",
 ]

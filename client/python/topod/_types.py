@@ -229,6 +229,21 @@ class Reshard:
 
 
 @dataclass(frozen=True)
+class Hang:
+    """Why an attempt stopped making progress."""
+
+    kind: str  # "behind", "mismatch", "deadlock" or "stuck"
+    ranks: tuple[int, ...]  # at fault, the likeliest first
+    host: str  # that of the first
+    waiting_ranks: str  # "0-2,4-63"; a long list ends with "..."
+    group: str  # where the first is waited for: "tp", "world", or ""
+    group_ranks: str
+    collective: str  # "barrier #41", "recv" or "step 12"
+    waited_ms: int
+    summary: str
+
+
+@dataclass(frozen=True)
 class Run:
     id: str
     state: str  # "running", "restarting", "succeeded", "failed", or for a replica "stopped"
@@ -249,6 +264,7 @@ class Run:
     attempt_start_unix_ms: int
     ports: tuple[int, ...]  # an engine's, at master_address
     replica: int  # with independent replicas: its index on the dp axis
+    hang: Hang | None
 
 
 @dataclass(frozen=True)
@@ -267,6 +283,7 @@ class Attempt:
     failed_host: str
     failed_ranks: tuple[int, ...]
     replica: int
+    hang: Hang | None
 
 
 @dataclass(frozen=True)
@@ -323,6 +340,16 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class Straggler:
+    """The rank that is usually last into collectives."""
+
+    rank: int
+    host: str
+    waiting_percent: int  # of its time, roughly
+    others_waiting_percent: int
+
+
+@dataclass(frozen=True)
 class Status:
     revision: int
     rank_count: int
@@ -340,6 +367,7 @@ class Status:
     replicas: tuple[Run, ...]  # the run of each independent replica
     warnings: tuple[str, ...]
     displaced: tuple[Refusal, ...]  # hosts whose ranks the daemon gave to a spare
+    stragglers: tuple[Straggler, ...]  # of the running attempts that have one
 
 
 @dataclass(frozen=True)

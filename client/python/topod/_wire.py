@@ -37,6 +37,10 @@ _class_of: Callable[[Any], Any] = getattr(message_factory, "GetMessageClass", No
 )
 
 
+def message_class(name: str) -> Any:
+    return _class_of(_POOL.FindMessageTypeByName(name))
+
+
 class Method:
     """`Method("TopologyService/GetRank")`"""
 

@@ -105,6 +105,7 @@ static const Topod__V1__Stall *only_stall(void) {
 
 TEST(a_host_speaks_only_at_the_turns_of_a_stall) {
     start(2);
+    assert_int_equal(run_for(TIMEOUT_MS), 1); /* that its ranks do not wait */
     assert_int_equal(run_for(100 * TIMEOUT_MS), 0);
     workers[1].does = WAITS;
     assert_int_equal(run_for(TIMEOUT_MS / 2 - CLI_TRACKER_TICK_MS), 0);
@@ -157,7 +158,7 @@ TEST(time_in_suspension_does_not_count) {
 TEST(a_collectives_own_time_out_is_told_beforehand_and_outlasts_the_wait) {
     start(1);
     workers[0].own_timeout_ms = 4000;
-    run_for(1000);
+    run_for(10000);
     workers[0].does = WAITS;
     workers[0].expires_ms = now_ms + 4000;
     assert_int_equal(run_for(2000), 1);

@@ -281,10 +281,12 @@ TEST(running_out_of_memory_gives_no_verdict_and_says_so) {
     cluster_fini(&c);
 }
 
+#define UNTOLD UINT32_MAX
+
 static const char *straggler_of(cluster *c, uint32_t *percents) {
     for (size_t i = 0; i < 2; i++) {
         c->hosts[i]->waiting_percent = percents + 2 * i;
-        c->hosts[i]->n_waiting_percent = percents[2 * i] || percents[2 * i + 1] ? 2 : 0;
+        c->hosts[i]->n_waiting_percent = percents[2 * i] == UNTOLD ? 0 : 2;
     }
     Topod__V1__Straggler *found = srv_straggler_find(&c->world, &specs_arena);
     return found ? TEXT("%u on %s: %u, %u", found->rank, found->host, found->waiting_percent,
@@ -298,8 +300,9 @@ TEST(the_straggler_is_the_one_rank_that_waits_much_less) {
     assert_string_equal(straggler_of(&c, (uint32_t[]){60, 70, 5, 80}), "2 on n1: 5, 70");
     assert_string_equal(straggler_of(&c, (uint32_t[]){0, 0, 0, 0}), "none");
     assert_string_equal(straggler_of(&c, (uint32_t[]){60, 70, 64, 66}), "none");
-    /* The second host may be about to speak. */
     assert_string_equal(straggler_of(&c, (uint32_t[]){60, 70, 0, 0}), "none");
+    assert_string_equal(straggler_of(&c, (uint32_t[]){0, 70, 60, 80}), "0 on n0: 0, 70");
+    assert_string_equal(straggler_of(&c, (uint32_t[]){0, 70, UNTOLD, UNTOLD}), "none");
     cluster_fini(&c);
 }
 

@@ -61,7 +61,7 @@ static bool is_private(const api_type *type, const char *name) {
     static const char *const names[] = {
         "next_page_token", "process_id", "heartbeats", "heartbeat_ms", "grace_period_ms",
         "ticket",          "recorded",   "peer_port",  "peer_key",     "peer_lost",
-        "peers",           "endings",    "progress",   "hang",         "stragglers"};
+        "peers",           "endings",    "progress"};
     for (size_t i = 0; i < TOPO_COUNT(names); i++)
         if (strcmp(name, names[i]) == 0)
             return true;

@@ -123,8 +123,8 @@ static bool update_shares(cli_tracker *self) {
     bool differs = false, all_known = self->count <= MOST_SHARES;
     for (size_t i = 0; i < self->count; i++) {
         const cli_share *share = &self->workers[i].waiting;
-        differs |= cli_share_differs(share, self->told_shares ? self->told_shares[i] : 0);
-        all_known &= share->count > 0;
+        differs |= !self->told_shares || cli_share_differs(share, self->told_shares[i]);
+        all_known &= share->count >= CLI_SHARE_FEWEST;
     }
     if (!differs || !all_known || self->now_ms < self->shares_due_ms)
         return false;

@@ -15,9 +15,9 @@ Topod__V1__Straggler *srv_straggler_find(const srv_hang_world *world, topo_arena
     for (uint32_t rank = 0; rank < count; rank++) {
         uint32_t node = srv_hang_world_node(world, rank), local = next_local[node]++;
         const Topod__V1__Progress *host = world->progress_of(world->context, node);
-        if (!host || host == &srv_no_progress)
+        if (!host || local >= host->n_waiting_percent)
             return NULL;
-        uint32_t percent = local < host->n_waiting_percent ? host->waiting_percent[local] : 0;
+        uint32_t percent = host->waiting_percent[local];
         total += percent;
         next_least = TOPO_MIN(next_least, TOPO_MAX(least, percent));
         last = percent < least ? rank : last;
