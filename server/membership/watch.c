@@ -15,14 +15,13 @@ typedef struct {
 
 struct srv_notice {
     atomic_size_t references;
-    uint64_t revision; /* for a deleted job, the last that it had */
+    uint64_t revision;
     uint64_t digest;
-    topo_buf bytes; /* none for a deleted job */
+    topo_buf bytes; /* none for a job that is gone */
     char job[SRV_JOB_NAME_MAX + 1];
     srv_delivery deliveries[];
 };
 
-/* It stays after a delete, for the watcher that found the job just before. */
 typedef struct {
     srv_notice *notice; /* NULL until the first has come */
     topo_list watchers;
@@ -59,11 +58,14 @@ static srv_board *open_board(topo_map *boards, const char *job) {
     return NULL;
 }
 
+static void free_board(srv_board *board) {
+    unref(board->notice);
+    free(board);
+}
+
 void srv_watch_boards_fini(topo_map *boards) {
-    TOPO_MAP_FOREACH (entry, boards) {
-        unref(((srv_board *)entry->value)->notice);
-        free(entry->value);
-    }
+    TOPO_MAP_FOREACH (entry, boards)
+        free_board(entry->value);
     topo_map_fini(boards);
 }
 
@@ -72,28 +74,47 @@ void srv_watcher_flush(srv_watcher *watcher) {
     if (!notice || notice->revision < watcher->least_revision)
         return;
     watcher->least_revision = 0;
-    if (!notice->bytes.size) {
-        topo_error error;
-        topo_error_set(&error, TOPO_NOT_FOUND, "job %s was deleted", notice->job);
-        rpc_call_fail(watcher->call, &error);
-    } else if (notice->digest != watcher->digest && rpc_call_has_room(watcher->call)) {
+    if (notice->digest != watcher->digest && rpc_call_has_room(watcher->call)) {
         watcher->digest = notice->digest;
         rpc_call_send_encoded(watcher->call, notice->bytes.data, notice->bytes.size);
     }
 }
 
-static void on_notice(topo_message *message) {
-    srv_delivery *delivery = TOPO_CONTAINER_OF(message, srv_delivery, message);
-    srv_board *board = open_board(delivery->boards, delivery->notice->job);
-    if (!board) {
-        /* No board, so no watcher. One that comes has the notice posted again. */
-        unref(delivery->notice);
+/* No watcher can be of a later job of this name, since this loop hears of that job afterwards. */
+static void close_board(topo_map *boards, const char *job) {
+    srv_board *board = topo_map_removes(boards, job);
+    if (!board)
         return;
+    topo_error error;
+    topo_error_set(&error, TOPO_NOT_FOUND, "job %s was deleted", job);
+    for (topo_list *link; (link = topo_list_pop(&board->watchers));) {
+        srv_watcher *watcher = TOPO_CONTAINER_OF(link, srv_watcher, link);
+        watcher->board = NULL;
+        rpc_call_fail(watcher->call, &error);
     }
+    free_board(board);
+}
+
+/* Without memory for a board there is no watcher, and one that comes has the notice posted again.
+ */
+static void pin(topo_map *boards, srv_notice *notice) {
+    srv_board *board = open_board(boards, notice->job);
+    if (!board)
+        return;
     unref(board->notice);
-    board->notice = delivery->notice;
+    atomic_fetch_add(&notice->references, 1);
+    board->notice = notice;
     TOPO_LIST_FOREACH (link, &board->watchers)
         srv_watcher_flush(TOPO_CONTAINER_OF(link, srv_watcher, link));
+}
+
+static void on_notice(topo_message *message) {
+    srv_delivery *delivery = TOPO_CONTAINER_OF(message, srv_delivery, message);
+    if (delivery->notice->bytes.size)
+        pin(delivery->boards, delivery->notice);
+    else
+        close_board(delivery->boards, delivery->notice->job);
+    unref(delivery->notice);
 }
 
 typedef struct {
@@ -112,7 +133,7 @@ static void remind(topo_message *message) {
     free(reminder);
 }
 
-/* For a board that is bare, as it is if memory ran out when the job's notice came. */
+/* For a board that is bare: the job has only just come or gone, or memory ran out at its notice. */
 static bool ask_for_notice(srv_membership *membership, const char *job) {
     srv_reminder *reminder = calloc(1, sizeof *reminder);
     if (!reminder)
@@ -126,14 +147,8 @@ static bool ask_for_notice(srv_membership *membership, const char *job) {
 void srv_watcher_start(srv_watcher *watcher, srv_membership *membership, srv_loop *loop,
                        const char *job, uint64_t revision) {
     srv_board *board = open_board(&membership->boards[loop->index], job);
-    /* A restore may have undone the delete, so the coordinator is asked to say it again. */
-    bool doubted = board && board->notice && !board->notice->bytes.size;
-    if (doubted) {
-        unref(board->notice);
-        board->notice = NULL;
-    }
-    if (!board || (!board->notice && (doubted || topo_list_empty(&board->watchers)) &&
-                   !ask_for_notice(membership, job))) {
+    if (!board ||
+        (!board->notice && topo_list_empty(&board->watchers) && !ask_for_notice(membership, job))) {
         rpc_call_finish(watcher->call, TOPO_UNAVAILABLE, "out of memory");
         return;
     }

@@ -3,7 +3,7 @@
  * The coordinator encodes each new state once, as a notice, and posts one message to each worker
  * loop. There it is pinned on the job's board, in place of the last, and every watcher with room is
  * sent those bytes. One without room is sent whatever is pinned when it has room again, so nothing
- * queues up for a slow reader.
+ * queues up for a slow reader. When the job goes, so do its boards.
  */
 #pragma once
 

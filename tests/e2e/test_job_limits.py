@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from harness.hosts import watch
+from harness.paths import SANITIZE
 from harness.waiting import eventually
 from harness.wire import job_spec, refused
 
@@ -53,6 +55,50 @@ def test_the_oldest_deleted_names_are_forgotten_but_not_how_far_they_got(start_d
     assert after == {"a": 2, "c": 6, "lives": 2}
     with refused("INVALID_ARGUMENT"):
         client.apply(job_spec("*"))
+
+
+def test_a_job_for_each_allocation_does_not_grow_the_daemon(start_daemon):
+    # With long names and many loops, whatever a loop kept of each job would come to 1 MiB.
+    uncached = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1"}
+    daemon = start_daemon("--keep-deleted-jobs", 2, "--threads", 64, env=uncached)
+    client = daemon.connect()
+
+    def memory_after(numbers):
+        for number in numbers:
+            come_and_go(client, f"job-{number:0120}")
+        return daemon.memory_kib("VmData")
+
+    warm = memory_after(range(10))
+    assert memory_after(range(10, 70)) - warm < 400 or SANITIZE
+
+
+def test_a_watch_that_races_with_the_delete_of_its_job_ends(start_daemon):
+    client = start_daemon("--keep-deleted-jobs", 1, "--threads", 8).connect()
+    for number in range(30):
+        job = f"job-{number}"
+        client.apply(job_spec(job))
+        deletion = client.future("DeleteJob", job=job)
+        for watcher in [watch(client, job) for _ in range(4)]:
+            with refused("NOT_FOUND"):
+                watcher.end()
+        deletion.result()
+
+
+def test_a_watch_ends_on_a_replica_that_was_away_until_the_name_was_forgotten(start_daemon, etcd):
+    relay = etcd.relay()
+    client = start_daemon("--store", etcd.url(), "--keep-deleted-jobs", 1).connect()
+    client.apply(job_spec())
+    watcher = watch(start_daemon("--store", etcd.url(addresses=[relay.address])).connect(), "job")
+    watcher.until()
+    relay.cut()
+    client.call("DeleteJob", job="job")
+    come_and_go(client, "other")
+    eventually(lambda: "job" not in names_held(client))
+    etcd.members[0].compact()
+    relay.reset()
+    relay.heal()
+    with refused("NOT_FOUND", "deleted"):
+        watcher.end()
 
 
 def test_a_backup_keeps_its_numbers_and_those_of_forgotten_names(start_daemon, tmp_path):

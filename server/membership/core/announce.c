@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* That of a state is odd. */
+#define DIGEST_OF_GONE 2
+
 static bool announce(srv_members *members, uint64_t digest, const Topod__V1__WatchResponse *state) {
     if (digest != members->announced &&
         !members->config.effects->announce(members->config.user, members->view.revision, digest,
@@ -37,12 +40,8 @@ static bool announce_state(srv_members *members) {
 }
 
 void srv_announce(srv_members *members) {
-    if (members->view.state == SRV_JOB_UNKNOWN)
-        return;
-    /* The digest of a state is odd, and that of a deletion even. */
-    if (!(members->view.state == SRV_JOB_DELETED
-              ? announce(members, 2 * members->view.revision, NULL)
-              : announce_state(members)))
+    bool gone = members->view.state == SRV_JOB_DELETED || members->view.state == SRV_JOB_UNKNOWN;
+    if (!(gone ? announce(members, DIGEST_OF_GONE, NULL) : announce_state(members)))
         srv_wake_at(members, members->now.ms + SRV_RETRY_MS);
 }
 
