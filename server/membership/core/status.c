@@ -262,6 +262,11 @@ bool srv_members_pin(const srv_members *members, uint64_t revision) {
     return false;
 }
 
+static bool adds_replicas(const srv_members *members, const topo_job *next) {
+    return next && next->spec->independent_replicas && srv_is_independent(members) &&
+           topo_job_replica_count(next) > topo_job_replica_count(members->job);
+}
+
 bool srv_members_describe_present(srv_members *members, const topo_job *next, srv_time now,
                                   topo_buf *out) {
     bool current = srv_members_refresh(members, now);
@@ -275,6 +280,8 @@ bool srv_members_describe_present(srv_members *members, const topo_job *next, sr
         revision = TOPO_MAX(revision, world->record->run->revision);
         restarting += current && next && srv_world_would_restart(members, world, next);
     }
+    if (current && !restarting && adds_replicas(members, next))
+        return false;
     if (count) {
         topo_arena arena = {0};
         const Topod__V1__HostSet *set = current ? set_of_claims(members, false, &arena) : NULL;
