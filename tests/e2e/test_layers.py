@@ -33,6 +33,11 @@ def test_no_circle_of_includes_runs_between_folders():
     assert not circle, "\n".join(circle)
 
 
+def test_only_main_lies_loose_in_the_programs_folders():
+    for folder in ("server", "client/cli"):
+        assert [path.name for path in (ROOT / folder).glob("*.[ch]")] == ["main.c"]
+
+
 def test_a_circle_through_three_folders_is_found_and_named(tmp_path):
     chain = {"a/x.h": "b/y.h", "b/y.h": "b/deep/z.h", "b/deep/z.h": "a/x.h"}
     for name, included in chain.items():

@@ -16,6 +16,7 @@ cli_launch_lib = static_library(
   'keeping.c',
   'launcher.c',
   'machine.c',
+  'monitor.c',
   'peers.c',
   'port.c',
   'private_daemon.c',

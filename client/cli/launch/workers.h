@@ -9,7 +9,7 @@
 #include "client/cli/launch/board.h"
 #include "client/cli/launch/devices.h"
 #include "client/cli/launch/failure.h"
-#include "client/cli/launch/progress/monitor.h"
+#include "client/cli/launch/monitor.h"
 #include "client/lib/client.h"
 #include "topod/v1/membership_service.pb-c.h"
 

@@ -4,4 +4,4 @@ reporter_files = custom_target(
   command: [embed, '@INPUT@'],
   capture: true,
 )
-cli_progress_sources = [files('monitor.c', 'stacks.c', 'tracker.c', 'worker.c'), reporter_files]
+cli_progress_sources = [files('stacks.c', 'tracker.c', 'worker.c'), reporter_files]

@@ -1,4 +1,4 @@
-#include "client/cli/launch/progress/monitor.h"
+#include "client/cli/launch/monitor.h"
 
 #include <errno.h>
 #include <inttypes.h>
