@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import signal
 
 import pytest
 
@@ -12,6 +13,12 @@ from harness.daemon import Daemon  # noqa: E402
 from harness.etcd import etcd, start_etcd  # noqa: E402, F401
 from harness.launch import background, launch  # noqa: E402, F401
 from harness.page import browser, visit  # noqa: E402, F401
+
+# Under nohup, or in a script's background, the programs under test would inherit the ignoring of
+# these. A handler is not inherited.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -35,6 +35,7 @@ METHODS = {
     "ListJobs": ("reader", {}),
     "ListRevisions": ("reader", {"job": JOB}),
     "GetStatus": ("reader", {"job": JOB}),
+    "ListRuns": ("reader", {"job": JOB}),
     "MembershipService.Watch": ("reader", {"job": JOB}),
     "Join": ("worker", {"job": JOB, "host": {"name": "stranger", "process_id": "1"}}),
     "ApplyJob": ("operator", {"spec": {"name": JOB}, **STALE}),

@@ -17,7 +17,9 @@ def by_thread_name(daemon, read):
     daemon.connect().apply(job_spec())  # by its reply, the store and every loop have run
     found = collections.defaultdict(set)
     for thread in pathlib.Path(f"/proc/{daemon.process.pid}/task").iterdir():
-        found[(thread / "comm").read_text().strip()].add(read(thread))
+        # From 1.50 on, libuv names the threads of its pool itself.
+        name = (thread / "comm").read_text().strip().replace("libuv-worker", "topod-pool")
+        found[name].add(read(thread))
     return found
 
 
