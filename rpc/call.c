@@ -28,16 +28,8 @@ topo_arena *rpc_call_arena(rpc_call *call) {
     return &call->arena;
 }
 
-uint64_t rpc_call_start_ns(const rpc_call *call) {
-    return call->start_ns;
-}
-
 uint64_t rpc_call_duration_ns(const rpc_call *call) {
     return call->stream.session->engine->now_ns - call->start_ns;
-}
-
-uint64_t rpc_call_deadline_ms(const rpc_call *call) {
-    return call->deadline_ms;
 }
 
 const char *rpc_call_authorization(const rpc_call *call) {

@@ -95,14 +95,8 @@ rpc_call_id rpc_call_get_id(const rpc_call *call);
 /* Freed after `done`. A small call's needs cost no malloc. */
 topo_arena *rpc_call_arena(rpc_call *call);
 
-/* When its headers arrived, on the clock of topo_monotonic_ns. */
-uint64_t rpc_call_start_ns(const rpc_call *call);
-
 /* In `done`: how long it took. This saves reading the clock again. */
 uint64_t rpc_call_duration_ns(const rpc_call *call);
-
-/* When rpc/ will end it with DEADLINE_EXCEEDED, on the clock of topo_monotonic_ms; 0 for never. */
-uint64_t rpc_call_deadline_ms(const rpc_call *call);
 
 /* The value of the `authorization` header, or NULL. It lasts as long as the call. */
 const char *rpc_call_authorization(const rpc_call *call);

@@ -244,10 +244,6 @@ bool rpc_client_usable(const rpc_client *client) {
     return client->channel.why.code == TOPO_OK && !client->channel.session.fault.what;
 }
 
-int rpc_client_fd(const rpc_client *client) {
-    return client->transport ? client->transport->fd : -1;
-}
-
 bool rpc_client_local_endpoint(const rpc_client *client, rpc_endpoint *out) {
     socklen_t size = sizeof *out;
     return client->transport && client->transport->state == RPC_TRANSPORT_OPEN &&

@@ -46,9 +46,6 @@ TOPO_MUST_USE rpc_client *rpc_client_new(uv_loop_t *loop, const rpc_client_optio
 /* Whether it is connecting or connected, and has not been told to go away. */
 bool rpc_client_usable(const rpc_client *client);
 
-/* Its socket, or -1; for a forked child to close. */
-int rpc_client_fd(const rpc_client *client);
-
 /* This end of the connection. False unless it is connected. */
 bool rpc_client_local_endpoint(const rpc_client *client, rpc_endpoint *out);
 

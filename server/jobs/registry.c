@@ -102,7 +102,7 @@ static srv_revision *numbered(const srv_job *job, uint64_t number) {
     return NULL;
 }
 
-bool srv_entry_keeps(const srv_entry *entry, const srv_revision *revision) {
+static bool keeps(const srv_entry *entry, const srv_revision *revision) {
     return numbered(&entry->job, revision->number) == revision;
 }
 
@@ -147,7 +147,7 @@ void srv_registry_withdraw(srv_registry *registry, srv_snapshot *snapshot) {
 /* Keeps a new snapshot, unless its revision went while it was being compiled. */
 static void adopt(srv_registry *registry, srv_snapshot *snapshot) {
     srv_entry *entry = topo_map_gets(&registry->entries, snapshot->name);
-    if (!entry || !srv_entry_keeps(entry, snapshot->revision))
+    if (!entry || !keeps(entry, snapshot->revision))
         return;
     bool newest = snapshot->revision == newest_of(&entry->job);
     srv_compiled_add(&entry->compiled, snapshot, newest);
@@ -221,7 +221,7 @@ void srv_registry_load(srv_registry *registry, srv_load *load, const char *name,
 }
 
 static void keep_if_current(srv_entry *entry, srv_snapshot *snapshot) {
-    if (snapshot && srv_entry_keeps(entry, snapshot->revision))
+    if (snapshot && keeps(entry, snapshot->revision))
         srv_compiled_add(&entry->compiled, snapshot, snapshot->revision == newest_of(&entry->job));
 }
 

@@ -24,8 +24,5 @@ struct srv_registry {
 
 void srv_entry_free(srv_entry *entry);
 
-/* Whether `revision` is one that the entry keeps. */
-bool srv_entry_keeps(const srv_entry *entry, const srv_revision *revision);
-
 /* The entry has another head. Publishes `view`, which it takes, and sees to the newest snapshot. */
 void srv_entry_changed(srv_registry *registry, srv_entry *entry, srv_view *view);

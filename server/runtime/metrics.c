@@ -210,7 +210,6 @@ static void write_calls(const srv_metrics *metrics, topo_buf *out) {
 static void write_store(const srv_metrics *metrics, topo_buf *out) {
     static const char *const labels[SRV_STORE_OPERATION_COUNT] = {
         [SRV_STORE_COMMIT] = "operation=\"commit\"",
-        [SRV_STORE_READ] = "operation=\"read\"",
         [SRV_STORE_SYNC] = "operation=\"sync\"",
     };
     const srv_meter *first = metrics->meters[0];

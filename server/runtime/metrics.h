@@ -31,7 +31,6 @@ typedef enum {
 
 typedef enum {
     SRV_STORE_COMMIT,
-    SRV_STORE_READ,
     SRV_STORE_SYNC,
     SRV_STORE_OPERATION_COUNT,
 } srv_store_operation;

@@ -257,7 +257,3 @@ void store_sync(store_handle *store, store_waiter *waiter, store_sync_fn done) {
     topo_list_append(&store->waiters, &waiter->link);
     wake(store);
 }
-
-void store_sync_cancel(store_waiter *waiter) {
-    topo_list_remove(&waiter->link);
-}

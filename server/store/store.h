@@ -173,6 +173,3 @@ struct store_waiter {
 /* Calls `done` once the feed has delivered every commit that any replica had been told of before
  * this call. All who ask while a read of etcd is under way share the next one. */
 void store_sync(store_handle *store, store_waiter *waiter, store_sync_fn done);
-
-/* Withdraws a waiter whose callback has not run. */
-void store_sync_cancel(store_waiter *waiter);

@@ -11,7 +11,8 @@ enum {
     COMMAND_COLUMN = 14,
 };
 
-const char cli_overview_examples[] =
+/* Written as a command's are. */
+static const char overview_examples[] =
     "# Declare a job of 16 ranks on two hosts, and look at it\n"
     "topoctl apply chat --tp 4 --pp 2 --dp 2 --hosts 'gpu[01-02]' --devices-per-host 8\n"
     "topoctl map chat\n"
@@ -98,7 +99,7 @@ static void print_overview(cli_context *cli) {
     print_heading("Options, before or after the command");
     for (const cli_option *option = cli_global_options; option->name; option++)
         print_option(cli, option);
-    print_examples(cli_overview_examples);
+    print_examples(overview_examples);
     puts("\nExit 0 is success, 1 a refusal or failure, 2 wrong usage.\n"
          "\"topoctl COMMAND --help\" says more about each.");
 }

@@ -6,7 +6,4 @@
 /* The help of `command`, or for NULL the overview, on stdout. */
 void cli_print_help(cli_context *cli, const cli_command *command);
 
-/* The examples of the overview, written as a command's are. */
-extern const char cli_overview_examples[];
-
 extern const cli_command cli_help_command;

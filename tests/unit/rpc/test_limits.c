@@ -13,8 +13,8 @@ static bool server_gave_up(void) {
 
 TEST(a_deadline_ends_the_call_at_both_ends_and_never_early) {
     start_with_timeout(SAMPLE_ECHO, NOTE(.hold = true), 100);
-    uint64_t start_ms = rpc_call_start_ns(ends.server.held) / RPC_NS_PER_MS;
-    assert_in_range(rpc_call_deadline_ms(ends.server.held) - start_ms, 100, 102);
+    uint64_t start_ms = ends.server.held->start_ns / RPC_NS_PER_MS;
+    assert_in_range(ends.server.held->deadline_ms - start_ms, 100, 102);
     ends.mute = true;
     pair_wait(&ends, 100);
     assert_int_equal(result.done + ends.server.done, 0);

@@ -12,12 +12,25 @@ static void hold_a_call(void) {
     RUN_UNTIL(net.calls.held);
 }
 
+/* The descriptor that is bound to the client's end. */
+static int client_socket(void) {
+    rpc_endpoint wanted, found;
+    assert_true(rpc_client_local_endpoint(net.client, &wanted));
+    for (int fd = 0; fd < FD_SETSIZE; fd++) {
+        socklen_t size = sizeof found;
+        if (getsockname(fd, &found.any, &size) == 0 && memcmp(&found, &wanted, size) == 0)
+            return fd;
+    }
+    fail();
+    return -1;
+}
+
 TEST(a_name_is_resolved_and_called) {
     loopback_connect((rpc_client_options){.address.host = "localhost"});
     loopback_call(SAMPLE_ECHO, NOTE(.text = "hi"), &result);
     assert_ended(result, TOPO_OK, "");
     assert_int_equal(net.ready, 1);
-    assert_true(fcntl(rpc_client_fd(net.client), F_GETFD) & FD_CLOEXEC);
+    assert_true(fcntl(client_socket(), F_GETFD) & FD_CLOEXEC);
 }
 
 TEST(the_server_knows_its_peer) {
@@ -37,7 +50,7 @@ TEST(large_messages_cross_in_both_directions_through_full_sockets) {
     static uint8_t payload[3 << 20];
     static sample_result results[6];
     hold_a_call();
-    setsockopt(rpc_client_fd(net.client), SOL_SOCKET, SO_SNDBUF, &(int){32768}, sizeof(int));
+    setsockopt(client_socket(), SOL_SOCKET, SO_SNDBUF, &(int){32768}, sizeof(int));
     for (size_t i = 0; i < TOPO_COUNT(results); i++)
         loopback_start(SAMPLE_ECHO, NOTE(.blob = {sizeof payload, payload}), &results[i]);
     for (size_t i = 0; i < TOPO_COUNT(results); i++) {
@@ -127,7 +140,7 @@ TEST(a_hook_may_close_its_client) {
 
 TEST(writing_to_a_dead_socket_raises_no_signal) {
     hold_a_call();
-    shutdown(rpc_client_fd(net.client), SHUT_WR);
+    shutdown(client_socket(), SHUT_WR);
     loopback_call(SAMPLE_ECHO, NOTE(), &other);
     assert_ended(other, TOPO_UNAVAILABLE, "lost the connection");
     assert_int_equal(net.calls.last_code, TOPO_UNAVAILABLE);

@@ -227,16 +227,6 @@ TEST(a_listener_that_refuses_a_resync_makes_the_store_unreachable_for_a_while) {
     test_close(&one);
 }
 
-TEST(a_sync_that_is_cancelled_is_not_called) {
-    static test_result cancelled;
-    test_open(&one);
-    test_begin_sync(&one, &cancelled);
-    store_sync_cancel(&cancelled.waiter);
-    test_sync(&one);
-    assert_false(cancelled.done);
-    test_close(&one);
-}
-
 TEST(closing_ends_what_is_pending) {
     static test_result running, queued, waiting;
     test_open(&one);
@@ -302,7 +292,6 @@ int main(int argc, char **argv) {
         STORE_TEST(of_racing_swaps_one_wins_and_the_losers_have_seen_it),
         STORE_TEST(a_batch_that_is_refused_comes_again_in_a_resync),
         STORE_TEST(a_listener_that_refuses_a_resync_makes_the_store_unreachable_for_a_while),
-        STORE_TEST(a_sync_that_is_cancelled_is_not_called),
         STORE_TEST(closing_ends_what_is_pending),
     };
     const struct CMUnitTest shared[] = {
