@@ -137,6 +137,17 @@ static uint32_t dp(void) {
 
 /* ---- Dealing ---- */
 
+TEST(hosts_are_dealt_by_location_then_name_and_the_rest_are_left) {
+    apply(vllm_spec(1, 1, 6));
+    offer("nowhere", 1, NULL);
+    offer("vague", 2, "s10");
+    offer("n66", 0, "s9,l1");
+    offer("n1", 2, "s10,l1");
+    offer("n7", 2, "s9,l1");
+    lose("");
+    assert_string_equal(hosts(), "n[7,66,1],vague");
+}
+
 TEST(a_host_that_would_cut_tensor_groups_is_left_a_spare) {
     apply(vllm_spec(8, 1, 2));
     offer("a", 7, NULL);
@@ -210,6 +221,30 @@ TEST(a_job_that_grows_keeps_its_hosts_first_whatever_the_names) {
     assert_string_equal(hosts(), "y,z,a");
     apply(vllm_spec(1, 1, 2));
     assert_string_equal(hosts(), "y");
+}
+
+TEST(a_job_grows_onto_the_idle_devices_of_a_larger_stand_in) {
+    apply(vllm_spec(1, 1, 1));
+    offer("small", 1, NULL);
+    lose("");
+    replace("small", "large", 8);
+    apply(vllm_spec(1, 1, 2));
+    offer("large", 8, NULL);
+    lose("");
+    assert_string_equal(hosts(), "large");
+    assert_false(lose(""));
+}
+
+TEST(listing_hosts_ends_a_deal_and_dropping_the_list_starts_one) {
+    apply(vllm_spec(1, 1, 1));
+    offer("a", 1, NULL);
+    lose("");
+    apply(listed(vllm_spec(1, 1, 1), "b", 1));
+    assert_null(JOB->assignment);
+    replace("b", "c", 1);
+    apply(vllm_spec(1, 1, 1));
+    assert_string_equal(hosts(), "");
+    assert_non_null(topo_assign_barring(JOB, "b"));
 }
 
 /* ---- Replacing ---- */
@@ -357,6 +392,27 @@ TEST(a_list_that_its_author_has_brought_up_to_date_is_taken_as_it_is) {
     assert_string_equal(hosts(), "b,s");
 }
 
+/* The model is an array of names, of which the first six have the ranks. */
+TEST(random_replacements_move_only_what_they_must_and_outlast_an_apply) {
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        forget(NULL);
+        specs_reset(seed);
+        apply(listed(vllm_spec(1, 1, 6), "n[0-8]", 1));
+        uint32_t model[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+        for (int step = 0; step < 10; step++) {
+            uint32_t *seated = &model[below(6)], *other = &model[6 + below(6)], leaving = *seated;
+            replace(TEXT("n%u", leaving), TEXT("n%u", *other), 1);
+            *seated = *other;
+            *other = leaving;
+            apply(listed(vllm_spec(1, 1, 6), "n[0-8]", 1));
+            for (uint32_t rank = 0; rank < 6; rank++) {
+                assert_int_equal(number_of(TEXT("n%u", model[rank])), rank);
+                assert_null(topo_assign_barring(JOB, TEXT("n%u", model[rank])));
+            }
+        }
+    }
+}
+
 /* ---- Shrinking and growing ---- */
 
 TEST(the_last_replica_fills_the_gap_and_comes_back_at_the_end) {
@@ -497,12 +553,17 @@ TEST(independent_replicas_number_their_ranks_as_a_job_of_one_would) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(hosts_are_dealt_by_location_then_name_and_the_rest_are_left,
+                                  forget),
         cmocka_unit_test_teardown(a_host_that_would_cut_tensor_groups_is_left_a_spare, forget),
         cmocka_unit_test_teardown(ordinals_give_the_order_only_if_all_differ, forget),
         cmocka_unit_test_teardown(keep_together_waits_and_says_which_rack_lacks_hosts, forget),
         cmocka_unit_test_teardown(a_new_layout_is_dealt_anew_if_the_old_order_would_cut_its_groups,
                                   forget),
         cmocka_unit_test_teardown(a_job_that_grows_keeps_its_hosts_first_whatever_the_names,
+                                  forget),
+        cmocka_unit_test_teardown(a_job_grows_onto_the_idle_devices_of_a_larger_stand_in, forget),
+        cmocka_unit_test_teardown(listing_hosts_ends_a_deal_and_dropping_the_list_starts_one,
                                   forget),
         cmocka_unit_test_teardown(a_whole_group_moves_if_a_spare_alone_would_cut_it, forget),
         cmocka_unit_test_teardown(thousands_of_vacancies_get_spares_of_their_own_racks_at_once,
@@ -518,6 +579,8 @@ int main(void) {
         cmocka_unit_test_teardown(a_host_with_just_enough_devices_gets_no_more_than_it_has, forget),
         cmocka_unit_test_teardown(a_job_that_grows_into_a_used_spare_moves_nobody, forget),
         cmocka_unit_test_teardown(a_list_that_its_author_has_brought_up_to_date_is_taken_as_it_is,
+                                  forget),
+        cmocka_unit_test_teardown(random_replacements_move_only_what_they_must_and_outlast_an_apply,
                                   forget),
         cmocka_unit_test_teardown(the_last_replica_fills_the_gap_and_comes_back_at_the_end, forget),
         cmocka_unit_test_teardown(hosts_keep_their_stages_where_dp_is_not_the_slowest_axis, forget),
