@@ -239,6 +239,8 @@ static bool is_final(const client_follower *follower, const topo_error *error) {
         return false;
     if (error->code == TOPO_NOT_FOUND && !follower->answered)
         return topo_monotonic_ms() >= follower->job_deadline_ms;
+    if (error->code == TOPO_ALREADY_EXISTS && !follower->answered)
+        return !follower->options.await_name;
     /* Once admitted, only the daemon's own word ends it: not a bad certificate on one replica. And
      * a host, whose workers may be running, goes only for a word about itself or its job. */
     bool verdict = error->code == TOPO_NOT_FOUND || error->code == TOPO_FAILED_PRECONDITION ||

@@ -18,6 +18,8 @@ typedef struct {
     bool once;
     /* For a Join without an address: use this machine's on the way to the daemon. */
     bool find_address;
+    /* For a Join: while another process is present as the host, ask again instead of failing. */
+    bool await_name;
     /* Not NULL: its connection also serves a proxy (proxy.h), which the client's own queries use
      * too. No other thread may be using the client while it starts. */
     const char *proxy_folder;

@@ -182,6 +182,18 @@ def test_an_indexed_pod_gets_the_rank_of_its_index(hostnames, expected, client, 
     assert [each.exits() for each in pods] == [[f"{i} {expected}-{i}/0 10.0.0.1"] for i in (0, 1)]
 
 
+def test_only_an_indexed_pod_waits_for_a_process_that_has_its_name(client, launch):
+    client.apply(job_spec())
+    pod = {"JOB_COMPLETION_INDEX": 0, "HOSTNAME": "train-0"}
+    old = launch(None, sh("echo old; exec sleep 600"), "--max-restarts", 1, env=pod)
+    old.wait_for_lines(1)
+    launch("train-0", sh("true")).exits(1, "already present")
+    launch(None, sh("true"), "--timeout", "300ms", env=pod).exits(1, "gave up")
+    new = launch(None, sh("echo $RANK"), env=pod).wait_for_log("already present")
+    old.process.terminate()
+    assert new.exits() == ["0"]
+
+
 def test_with_no_scheduler_the_machine_gives_its_name(client, launch):
     client.apply(job_spec())
     assert launch(None, sh("echo $TOPOD_DEVICE")).exits() == [f"{socket.gethostname()}/0"]

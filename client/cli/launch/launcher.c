@@ -9,6 +9,7 @@
 #include "client/cli/launch/check.h"
 #include "client/cli/launch/core/steps.h"
 #include "client/cli/launch/folders.h"
+#include "client/cli/launch/machine.h"
 #include "client/cli/launch/peers.h"
 #include "client/cli/launch/port.h"
 #include "client/cli/launch/signals.h"
@@ -57,6 +58,7 @@ static void report(void *user, const Topod__V1__JoinRequest *reports) {
     topo_arena arena = {0};
     client_follow_options follow = {.job_wait_ms = self->options->job_wait_ms,
                                     .find_address = true,
+                                    .await_name = cli_is_indexed_pod(),
                                     .proxy_folder = cli_make_private_folder(&arena)};
     self->follower =
         client_follow(self->options->workers.client, &first.base, follow, &self->failure);

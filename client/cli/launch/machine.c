@@ -20,6 +20,10 @@ static char *machine_name(cli_context *cli) {
     return cli_sprintf(cli, "%s", name);
 }
 
+bool cli_is_indexed_pod(void) {
+    return client_getenv("JOB_COMPLETION_INDEX") != NULL;
+}
+
 /* An indexed pod is called NAME-INDEX, wherever and however often it is started. On the node's
  * network it has the node's name instead, so it is given one that is as stable. */
 static char *pod_name(cli_context *cli, const char *job, const char *index) {

@@ -6,6 +6,9 @@
 #include "client/cli/launch/devices.h"
 #include "topod/v1/membership_service.pb-c.h"
 
+/* Kubernetes starts such a pod while the one that it replaces, of the same name, may still run. */
+bool cli_is_indexed_pod(void);
+
 /* Fills in `host`, as far as that can be told, and `devices`. */
 TOPO_MUST_USE bool cli_describe_host(cli_context *cli, const char *job, Topod__V1__Host *host,
                                      cli_devices *devices);
