@@ -6,7 +6,7 @@
 #   kubectl apply -f train-job.yaml
 #
 # An indexed Job names its pods' hosts train-0 to train-3, so a pod that is made anew has the ranks
-# of the one before it.
+# of the one before it. If that one is still terminating, the new one waits for it.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -22,10 +22,20 @@ spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # These meet the restricted Pod Security level. Any user but root will do.
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        fsGroup: 1000
+        seccompProfile: {type: RuntimeDefault}
       initContainers:
         # Copies topoctl with its libraries and loader, so that it runs in any training image.
         - name: launcher
           image: topod:0.1.0
+          securityContext: &unprivileged
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           command:
             - sh
             - -ec
@@ -38,6 +48,7 @@ spec:
       containers:
         - name: train
           image: your-training-image
+          securityContext: *unprivileged
           command: [/launcher/ld.so, --library-path, /launcher, /launcher/topoctl]
           args:
             - exec
@@ -52,6 +63,9 @@ spec:
             - {name: TOPOD_SERVER, value: "topod.topod.svc:7433"}
             - {name: TOPOD_CA, value: /etc/topod/ca.crt}
             - {name: TOPOD_TOKEN_FILE, value: /etc/topod/token}
+            # For caches, and for PyTorch, which looks the user up if it has no name.
+            - {name: HOME, value: /tmp}
+            - {name: USER, value: trainer}
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}

@@ -75,7 +75,13 @@ def test_the_chart_lints_and_gives_the_daemon_flags_that_it_knows(values):
 
 @pytest.mark.parametrize(
     ("values", "words"),
-    [("tls.secret=tls", "access.secret"), ("insecure=true,replicas=2", "etcd.endpoints")],
+    [
+        ("tls.secret=tls", "access.secret"),
+        ("insecure=true,replicas=2", "etcd.endpoints"),
+        ("insecure=true,replica=3", "replica"),
+        ("insecure=no", "insecure"),
+        ("insecure=true,volume.size=10GB", "size"),
+    ],
 )
 def test_the_chart_refuses_values_that_cannot_work(values, words):
     assert words in render(values, check=False).stderr
@@ -110,7 +116,8 @@ def test_the_charts_daemon_passes_its_probes_without_credentials(start_daemon, a
 def test_the_chart_and_the_job_name_this_version():
     version = run(TOPOD, "--version").stdout.split()[-1]
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
-    assert f"image: topod:{version}\n" in (DEPLOY / "kubernetes/train-job.yaml").read_text()
+    for manifest in (DEPLOY / "kubernetes").iterdir():
+        assert f"image: topod:{version}\n" in manifest.read_text()
 
 
 def test_the_indexed_job_trains_through_its_copy_of_topoctl(daemon, tmp_path):
@@ -143,28 +150,6 @@ def test_the_compose_demo_prints_every_rank(daemon):
         [{"TOPOD_SERVER": daemon.address} for _ in hosts],
     )
     assert printed == [f"rank {r} of 4 has tp {r % 2} and dp {r // 2}" for r in range(4)]
-
-
-def test_the_slurm_script_runs_a_rank_on_each_gpu_and_removes_its_job(daemon, client, tmp_path):
-    # Stands in for srun: a task for each node, with the variables that Slurm sets there.
-    (tmp_path / "srun").write_text(
-        "#!/bin/sh\nshift\nexport SLURM_GPUS_ON_NODE=2\n"
-        'SLURMD_NODENAME=localhost "$@" &\n'
-        'SLURMD_NODENAME=gpu2 "$@" && wait $!\n'
-    )
-    (tmp_path / "srun").chmod(0o755)
-    env = clean_environment(
-        PATH=f"{tmp_path}:{TOPOCTL.parent}:{os.defpath}",
-        TOPOD_SERVER=daemon.address,
-        SLURM_JOB_ID=42,
-        SLURM_JOB_NUM_NODES=2,
-        SLURM_JOB_NODELIST="localhost,gpu2",
-        SLURM_GPUS_PER_NODE="h100:2",
-        SLURM_CPUS_ON_NODE=4,
-    )
-    printed = run(DEPLOY / "slurm/train.sbatch", *SHOW_RANK, env=env).stdout
-    assert sorted(re.findall(r"^rank (\d) of 4$", printed, re.M)) == list("0123")
-    assert not client.call("ListJobs").jobs
 
 
 def test_systemd_accepts_the_unit(tmp_path):

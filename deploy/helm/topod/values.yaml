@@ -19,8 +19,10 @@ etcd:
   clientCertificate: true
 
 volume:
+  # An upgrade may raise it, if the storage class allows expansion, but never lower it.
   size: 5Gi
-  # Empty: the cluster's default. Choose block storage: SQLite's log does not work over NFS.
+  # Only for a new release. Empty: the cluster's default.
+  # SQLite needs flock and fsync to work on it.
   storageClass: ""
 
 tls:

@@ -24,21 +24,23 @@ def shared(relative):
     return SHARED / relative
 
 
-def _missing(what):
+def missing(what):
+    """Skips the test, or in CI fails it."""
     (pytest.fail if os.environ.get("TOPOD_TEST_REQUIRE_TOOLS") else pytest.skip)(
-        f"{what} is not installed"
+        f"{what} is absent"
     )
 
 
 def tool(name):
     """An optional program. Where it is absent the test is skipped, but fails in CI."""
-    return shutil.which(name) or shutil.which(name, path=CI_CACHE / "tools/bin") or _missing(name)
+    more = f"{CI_CACHE}/tools/bin:{CI_CACHE}/kubernetes/bin:/usr/sbin"
+    return shutil.which(name) or shutil.which(name, path=more) or missing(name)
 
 
 def ml_python():
     """A Python that has torch, jax, safetensors, onnx and grpcio. Optional, as for `tool`."""
     python = CI_CACHE / "ml/bin/python"
-    return str(python) if python.exists() else _missing("the Python with torch and jax")
+    return str(python) if python.exists() else missing("the Python with torch and jax")
 
 
 def clean_environment(**extra):

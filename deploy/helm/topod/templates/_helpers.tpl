@@ -4,6 +4,39 @@
 {{- $name | trunc 50 | trimSuffix "-" -}}
 {{- end -}}
 
+{{/* As JSON, the StatefulSet of that name, if there is one; else {}. */}}
+{{- define "topod.running" -}}
+{{- lookup "apps/v1" "StatefulSet" .Release.Namespace (include "topod.name" .) | toJson -}}
+{{- end -}}
+
+{{/* A StatefulSet cannot gain or lose its volume, so with etcd it is another one, unless that of
+the plain name already runs without a volume. */}}
+{{- define "topod.workload" -}}
+{{- $running := include "topod.running" . | fromJson -}}
+{{- if and .Values.etcd.endpoints (or (not $running) $running.spec.volumeClaimTemplates) -}}
+{{ include "topod.name" . | trunc 49 | trimSuffix "-" }}-ha
+{{- else -}}
+{{ include "topod.name" . }}
+{{- end -}}
+{{- end -}}
+
+{{/* The name under which the StatefulSet looks for its claim. */}}
+{{- define "topod.claimName" -}}
+data-{{ include "topod.name" . }}-0
+{{- end -}}
+
+{{/* As JSON, that claim, if there is one; else {}. */}}
+{{- define "topod.claim" -}}
+{{- lookup "v1" "PersistentVolumeClaim" .Release.Namespace (include "topod.claimName" .) | toJson -}}
+{{- end -}}
+
+{{/* Not empty if the claim is there, but Helm did not make it and so cannot change it. */}}
+{{- define "topod.claimIsForeign" -}}
+{{- with include "topod.claim" . | fromJson -}}
+{{- if ne (dig "metadata" "annotations" "meta.helm.sh/release-name" "" .) $.Release.Name }}yes{{ end -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "topod.selector" -}}
 app.kubernetes.io/name: topod
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -3,7 +3,7 @@
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  name: {{ include "topod.name" . }}
+  name: {{ include "topod.workload" . }}
   labels: {{- include "topod.labels" . | nindent 4 }}
 spec:
   serviceName: {{ include "topod.name" . }}-replicas
@@ -92,6 +92,10 @@ spec:
       tolerations: {{ toJson .Values.tolerations }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
   {{- if not .Values.etcd.endpoints }}
+  {{- with include "topod.running" . | fromJson | dig "spec" "volumeClaimTemplates" list }}
+  # They cannot change. claim.yaml resizes the volume.
+  volumeClaimTemplates: {{- toYaml . | nindent 4 }}
+  {{- else }}
   volumeClaimTemplates:
     - metadata:
         name: data
@@ -103,4 +107,5 @@ spec:
         resources:
           requests:
             storage: {{ .Values.volume.size }}
+  {{- end }}
   {{- end }}
