@@ -1,10 +1,8 @@
-"""Rows about many clients at once: watchers, joining hosts, storms, and a launch."""
+"""Rows about many clients at once: watchers, hosts that join and go, and storms."""
 
 import concurrent.futures
 import contextlib
 import itertools
-import socket
-import subprocess
 import threading
 import time
 
@@ -15,7 +13,6 @@ from report import Table
 
 from harness import wire
 from harness.certs import Authority
-from harness.paths import TOPOCTL, clean_environment
 
 WATCH_CONNECTIONS = 100
 
@@ -57,14 +54,18 @@ def watch(run):
     return [table.at_most("topod", 5).at_most("topod", 1, "etcd")]
 
 
-def _join(run, count):
-    """Hosts that the job does not list join, each on its own connection, until all have ranks."""
-    hosts = [{"name": f"gpu{n}", "process_id": f"{n}", "devices": 8} for n in range(count)]
+def _hosts(server, prefix, count):
+    """Hosts that the job does not list."""
+    hosts = [{"name": f"{prefix}{n}", "process_id": f"{n}", "devices": 8} for n in range(count)]
     requests = [encode("JoinRequest", job="job", host=host) for host in hosts]
+    return questions.Target(server, wire.path("Join"), requests)
+
+
+def _join(run, count):
+    """They join, each on its own connection, until all have ranks."""
     with processes.topod(run.scratch) as server:
         server.daemon.connect().apply(wire.job_spec(tp=8, dp=count))
-        target = questions.Target(server, wire.path("Join"), requests)
-        with target.load(run.scratch, count) as load:
+        with _hosts(server, "gpu", count).load(run.scratch, count) as load:
             before = server.cpu_us()
             load.open(both_ways=True)
             load.wait_for(encode("Readiness", ready=True, present_ranks=8 * count))
@@ -83,8 +84,40 @@ def join(run):
     return [table.at_most(f"{many:,} hosts", 12, f"{few:,} hosts")]
 
 
+def _replace(run, count):
+    """The CPU and the revisions, from when all hosts hang up until spares have their ranks."""
+    with processes.topod(run.scratch, "--grace-period", "1s") as server:
+        client = server.daemon.connect()
+        client.apply(wire.job_spec(tp=8, dp=count))
+        with _hosts(server, "spare", count).load(run.scratch, count) as standing_by:
+            with _hosts(server, "gpu", count).load(run.scratch, count) as lost:
+                lost.open(both_ways=True)
+                lost.wait_for(encode("Readiness", ready=True, present_ranks=8 * count))
+                standing_by.open(both_ways=True)
+                standing_by.wait_for(encode("JoinResponse", spare=True))
+                revision = client.call("GetStatus", job="job").revision
+                before = server.cpu_us()
+            standing_by.wait_for(b"/7")  # of its last device
+            cost = server.cpu_us() - before
+            replies = [decode("JoinResponse", reply) for reply in standing_by.replies()]
+    assert sorted(rank for reply in replies for rank in reply.ranks) == list(range(8 * count))
+    return cost / 1000, max(reply.revision for reply in replies) - revision
+
+
+def spares(run):
+    cpu = Table("Server CPU when all hosts hang up at once, and as many spares take over", "ms")
+    revisions = Table("What that adds to the job", "revisions")
+    few, many = run.scaled(800), run.scaled(8000)
+    for _ in range(run.few_rounds):
+        for count in (few, many):
+            for table, value in zip((cpu, revisions), _replace(run, count), strict=True):
+                table.add(f"{count:,} hosts", value)
+    cpu.at_most(f"{many:,} hosts", 12, f"{few:,} hosts")
+    return [cpu, revisions.at_most(f"{many:,} hosts", 1)]
+
+
 @contextlib.contextmanager
-def _meanwhile(work):
+def meanwhile(work):
     """Does `work` again and again in a thread."""
     stop = threading.Event()
 
@@ -124,7 +157,7 @@ def applies(run):
             load.call(64)
             for _ in range(run.rounds):
                 table.add("quiet", load.pace(count)["p99_ns"] / 1000)
-                with _meanwhile(apply):
+                with meanwhile(apply):
                     table.add("during applies", load.pace(count)["p99_ns"] / 1000)
         assert client.call("GetRank", job="large", worker={"rank": 0}).revision == len(applied)
     return [table.at_most("during applies", 3, "quiet")]
@@ -150,56 +183,8 @@ def storm(run):
         address = server.daemon.health_address
         for _ in range(run.few_rounds):
             times.clear()
-            with target.load(run.scratch, count) as load, _meanwhile(probe):
+            with target.load(run.scratch, count) as load, meanwhile(probe):
                 load.call(count)
             table.add("topod", 1000 * max(times))
     kubelet_timeout_ms = 1000
     return [table.at_most("topod", kubelet_timeout_ms)]
-
-
-HOSTS = 8
-# The same for both launchers, and too small to count.
-WORKER = ["sh", "-c", 'echo "$RANK of $WORLD_SIZE"']
-
-
-def _until_ranks_known(commands):
-    options = {"stderr": subprocess.DEVNULL, "env": clean_environment()}
-    with contextlib.ExitStack() as stack:
-        hosts = [stack.enter_context(processes.child(*each, **options)) for each in commands]
-        lines = [host.stdout.readline().split("]")[-1].strip(": \n") for host in hosts]
-        end = time.monotonic()
-        assert sorted(lines) == [f"{rank} of {HOSTS}" for rank in range(HOSTS)], lines
-        for host in hosts:
-            host.terminate()
-    return end
-
-
-def _launch_with_topod(run):
-    """Starting the daemon and applying the job are counted too."""
-    start = time.monotonic()
-    with processes.topod(run.scratch) as server:
-        server.daemon.ctl("apply", "job", "--dp", HOSTS)
-        launcher = [TOPOCTL, "--server", server.address, "exec", "job", "--address", "127.0.0.1"]
-        commands = [
-            [*launcher, "--host", f"h{n}", "--devices", 1, "--", *WORKER] for n in range(HOSTS)
-        ]
-        return _until_ranks_known(commands) - start
-
-
-def _launch_with_torchrun(run):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        endpoint = f"127.0.0.1:{free.getsockname()[1]}"
-    flags = [f"--nnodes={HOSTS}", "--rdzv-backend=c10d", f"--rdzv-endpoint={endpoint}"]
-    flags += ["--rdzv-id=job", "--local-addr=127.0.0.1", f"--log-dir={run.scratch.path()}"]
-    command = [run.torch_python, "-m", "torch.distributed.run", *flags, "--no-python", *WORKER]
-    start = time.monotonic()
-    return _until_ranks_known([command] * HOSTS) - start
-
-
-def launch(run):
-    table = Table(f"From launch until all ranks are known, {HOSTS} hosts", "ms")
-    for _ in range(run.few_rounds):
-        table.add("topoctl exec", 1000 * _launch_with_topod(run))
-        if run.torch_python:
-            table.add("torchrun", 1000 * _launch_with_torchrun(run))
-    return [table.at_most("topoctl exec", 1 / 5, "torchrun")]

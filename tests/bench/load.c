@@ -21,6 +21,7 @@
 #include "base/clock.h"
 #include "rpc/client.h"
 #include "tests/bench/messages.h"
+#include "tests/bench/support.h"
 
 #define CONNECT_TIMEOUT_MS 120000
 
@@ -46,13 +47,6 @@ static struct {
     bool paced;
     topo_buf awaited;
 } load;
-
-static void *allocate(size_t count, size_t size) {
-    void *block = calloc(count, size);
-    if (!block)
-        die("load", "out of memory");
-    return block;
-}
 
 static rpc_client *client_at(size_t index) {
     rpc_client **client = &load.clients[index % load.connections];
@@ -192,13 +186,6 @@ static void await_replies(const char *path) {
     run_to_the_end();
 }
 
-static size_t positive(const char *text) {
-    size_t number = strtoul(text, NULL, 10);
-    if (!number)
-        die(text, "not a positive number");
-    return number;
-}
-
 static void obey(const char *command, const char *argument) {
     if (strcmp(command, "expect") == 0)
         load.expected = messages_read(argument);
@@ -236,10 +223,7 @@ int main(int argc, char **argv) {
         die("usage", "load ADDRESS PATH REQUESTS CONNECTIONS STREAMS [CA]");
     load.server =
         (rpc_client_options){.endpoint = &endpoint, .connect_timeout_ms = CONNECT_TIMEOUT_MS};
-    if (!rpc_address_parse(argv[1], strlen(argv[1]), -1, &load.server.address, &error) ||
-        !rpc_address_is_numeric(&load.server.address, &endpoint) ||
-        !rpc_endpoint_is_loopback(&endpoint))
-        die(argv[1], "not an IP address and port on loopback");
+    parse_loopback(argv[1], &load.server.address, &endpoint);
     if (argc == 7 &&
         !(load.server.tls = rpc_tls_new_client(&(rpc_tls_options){.ca = argv[6]}, &error)))
         die("TLS", error.message);

@@ -1,6 +1,8 @@
-# These two are always built, so that they are compiled and checked with everything else.
+# These are always built, so that they are compiled and checked with everything else.
 executable('floor', 'floor.c', dependencies: [base_dep, nghttp2_dep, uv_dep])
-executable('load', 'load.c', 'messages.c', dependencies: rpc_dep)
+executable('load', 'load.c', 'messages.c', 'support.c', dependencies: rpc_dep)
+executable('hosts', 'hosts.c', 'support.c', dependencies: [proto_dep, rpc_dep])
+executable('handshakes', 'handshakes.c', 'support.c', dependencies: rpc_dep)
 
 if get_option('bench')
   add_languages('cpp', native: false)

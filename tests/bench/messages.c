@@ -4,22 +4,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "tests/bench/support.h"
+
 const ProtobufCMessageDescriptor opaque_type = {
     .magic = PROTOBUF_C__MESSAGE_DESCRIPTOR_MAGIC,
     .name = "message",
     .sizeof_message = sizeof(ProtobufCMessage),
 };
 
-void die(const char *what, const char *detail) {
-    fprintf(stderr, "load: %s: %s\n", what, detail);
-    exit(1);
-}
-
 message_list messages_new(size_t count) {
-    topo_buf *items = calloc(count + 1, sizeof *items);
-    if (!items)
-        die("messages", "out of memory");
-    return (message_list){items, count};
+    return (message_list){allocate(count + 1, sizeof(topo_buf)), count};
 }
 
 message_list messages_read(const char *path) {

@@ -15,5 +15,3 @@ typedef struct {
 message_list messages_new(size_t count);
 message_list messages_read(const char *path);
 void messages_write(message_list list, const char *path);
-
-_Noreturn void die(const char *what, const char *detail);

@@ -36,7 +36,7 @@ def per_call(run, table, loads):
 
 def _all_servers(run, stack, connections, streams, calls):
     loads = {}
-    for name in [*questions.SERVERS, questions.ONE_LOOP]:
+    for name in [*questions.SERVERS, questions.CHECKING, questions.ONE_LOOP]:
         target = stack.enter_context(questions.serve(name, run.scratch, run.stored))
         load = stack.enter_context(target.load(run.scratch, connections, streams))
         loads[name] = (target.server, load.call, run.scaled(calls) // CALL_SHARE.get(name, 1))
@@ -47,7 +47,7 @@ def busy(run):
     table = Table("Server CPU a request, 16 connections of 32 streams", "µs")
     with contextlib.ExitStack() as stack:
         per_call(run, table, _all_servers(run, stack, 16, 32, 12_000))
-    table.at_most("topod", 1.5, "floor").at_most("topod", 1 / 4, "grpc++")
+    table.at_most("topod", 1.15, "floor").at_most("topod", 1 / 4, "grpc++")
     return [table.at_most("topod", 1 / 15, "etcd")]
 
 
@@ -70,7 +70,7 @@ def single(run):
         if run.torch_python:
             loads["TCPStore"] = _tcpstore(run, stack, 64)
         per_call(run, table, loads)
-    table.at_most("topod", 1.25, "floor").at_most("topod", 0.4, "grpc++")
+    table.at_most("topod", 1.15, "floor").at_most("topod", 0.4, "grpc++")
     return [table.at_most("topod", 1 / 6, "etcd").at_most("topod", 1, "TCPStore")]
 
 
@@ -99,14 +99,15 @@ def connections(run):
 
     for number in range(run.rounds):
         # The peers take long, and are far behind.
-        for name in questions.SERVERS if number < run.few_rounds else ["topod", "floor"]:
+        every = [*questions.SERVERS, questions.CHECKING]
+        for name in every if number < run.few_rounds else ["topod", "floor"]:
             with questions.serve(name, run.scratch, run.stored) as target:
                 measure(name, target, count)
     for _ in range(run.few_rounds):
         with processes.topod(run.scratch, *authority.server().daemon_flags) as server:
             target = questions.ranks_of(run.scratch, server, authority=authority)
             measure("topod, TLS", target, TLS_CLIENTS)
-    cpu.at_most("topod", 1.25, "floor").at_most("topod", 1 / 3, "grpc++")
+    cpu.at_most("topod", 1.05, "floor").at_most("topod", 1 / 3, "grpc++")
     cpu.at_most("topod", 1 / 4, "etcd")
     return [cpu, memory.at_most("topod", 15).at_most("topod, TLS", 38)]
 

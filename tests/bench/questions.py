@@ -69,8 +69,9 @@ class Job:
 
 USUAL_JOB = Job(tp=8, pp=16, dp=1024)
 SERVERS = ["topod", "floor", "grpc++ async", "grpc++ callback", "etcd"]
-# For comparison alone: the floor has one thread, and targets are for topod's default.
-ONE_LOOP = "topod, one loop"
+# The peers check no caller, so neither does the topod of the targets. These two are for comparison.
+CHECKING, ONE_LOOP = "topod, checking users", "topod, one loop"
+FLAGS = {"topod": ["--insecure"], CHECKING: [], ONE_LOOP: ["--insecure", "--threads", 1]}
 
 
 @dataclasses.dataclass
@@ -121,9 +122,9 @@ def _stored(scratch, server, path, request, stored):
 
 @contextlib.contextmanager
 def serve(name, scratch, stored):
-    """One of SERVERS, or ONE_LOOP, newly started. A peer returns `stored`."""
-    if name in ("topod", ONE_LOOP):
-        with processes.topod(scratch, *(["--threads", 1] if name == ONE_LOOP else [])) as server:
+    """One of SERVERS, or of FLAGS, newly started. A peer returns `stored`."""
+    if name in FLAGS:
+        with processes.topod(scratch, *FLAGS[name]) as server:
             yield ranks_of(scratch, server)
     elif name == "etcd":
         with processes.etcd(scratch) as server:

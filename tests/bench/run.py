@@ -5,19 +5,24 @@ It fails if a call fails or a reply is wrong. A missed target is reported, and i
 
 import argparse
 import json
+import os
 import pathlib
 import resource
 import signal
 import sys
 import tempfile
+import time
 
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 
 import crowds  # noqa: E402
+import jobs  # noqa: E402
+import launches  # noqa: E402
 import processes  # noqa: E402
 import queries  # noqa: E402
 import questions  # noqa: E402
 import shards  # noqa: E402
+import startup  # noqa: E402
 import workers  # noqa: E402
 
 from harness.paths import CI_CACHE  # noqa: E402
@@ -26,7 +31,8 @@ ROWS = {
     row.__name__: row
     for row in (
         *(queries.busy, queries.single, queries.connections, queries.scale, shards.shards),
-        *(crowds.watch, crowds.join, crowds.applies, crowds.storm, crowds.launch),
+        *(crowds.watch, crowds.join, crowds.spares, crowds.applies, crowds.storm),
+        *(startup.handshakes, startup.startup, jobs.turns, jobs.restore, launches.launch),
         *(workers.groups, workers.weights),
     )
 }
@@ -74,6 +80,8 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
+    # OpenSSL's stock settings, in every program that this starts. A machine's may prefer P-384.
+    os.environ["OPENSSL_CONF"] = os.devnull
     # So that the servers are stopped too.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -87,9 +95,11 @@ def main():
         run = Run(arguments, folder)
         print(f"A reply has {len(run.stored)} bytes.")
         for name in arguments.rows or ROWS:
+            start = time.monotonic()
             for table in ROWS[name](run):
                 print(f"\n{table}", flush=True)
                 tables.append(table.as_json())
+            print(f"  ({name} took {time.monotonic() - start:.0f} s)", flush=True)
     if arguments.json:
         arguments.json.write_text(json.dumps(tables, indent=1) + "\n")
 
