@@ -13,6 +13,7 @@ from harness.daemon import Daemon  # noqa: E402
 from harness.etcd import etcd, start_etcd  # noqa: E402, F401
 from harness.launch import background, launch  # noqa: E402, F401
 from harness.page import browser, visit  # noqa: E402, F401
+from harness.released import released  # noqa: E402, F401
 
 # Under nohup, or in a script's background, the programs under test would inherit the ignoring of
 # these. A handler is not inherited.

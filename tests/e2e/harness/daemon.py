@@ -13,14 +13,14 @@ from .waiting import PATIENCE, eventually
 from .wire import Client
 
 
-def topoctl(*args, server=None, check=True, env=None, **options):
+def topoctl(*args, server=None, check=True, env=None, program=TOPOCTL, **options):
     """Runs topoctl to its end. With no server it is given none, for commands that need none."""
     settings = {"TOPOD_SERVER": server} if server else {}
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     options.setdefault("text", True)
     result = subprocess.run(
-        [TOPOCTL, *map(str, args)],
+        [program, *map(str, args)],
         env=clean_environment(**settings | (env or {})),
         capture_output=True,
         timeout=2 * PATIENCE,

@@ -43,13 +43,13 @@ def descendants(pid):
 class Background:
     """One topoctl, with its output in files. It runs in the folder above `folder`."""
 
-    def __init__(self, folder, server, args, env):
+    def __init__(self, folder, server, args, env, program=TOPOCTL):
         self.folder = folder
         folder.mkdir()
         base = clean_environment(TOPOD_SERVER=server, CUDA_VISIBLE_DEVICES=-1)
         with open(folder / "out", "ab") as out, open(folder / "log", "ab") as log:
             self.process = subprocess.Popen(
-                [TOPOCTL, *map(str, args)],
+                [program, *map(str, args)],
                 env={name: value for name, value in base.items() if name not in (*AMBIENT, *env)}
                 | {name: str(value) for name, value in env.items() if value is not None},
                 cwd=folder.parent,
@@ -101,8 +101,9 @@ def background(tmp_path):
     """`background(daemon.address, "watch", "job")`. What still runs after the test is killed."""
     numbers, started = itertools.count(), []
 
-    def start(server, *args, env=None):
-        started.append(Background(tmp_path / f"topoctl-{next(numbers)}", server, args, env or {}))
+    def start(server, *args, env=None, program=TOPOCTL):
+        folder = tmp_path / f"topoctl-{next(numbers)}"
+        started.append(Background(folder, server, args, env or {}, program))
         return started[-1]
 
     yield start
@@ -114,9 +115,9 @@ def background(tmp_path):
 def launch(background, request):
     """`launch("gpu1", sh("echo $RANK"), "--devices", 2)` runs exec for the job named "job"."""
 
-    def start(host, command, *flags, server=None, env=None):
+    def start(host, command, *flags, server=None, **options):
         server = server or request.getfixturevalue("daemon").address
         named = ["--host", host] if host else []
-        return background(server, "exec", "job", *named, *flags, "--", *command, env=env)
+        return background(server, "exec", "job", *named, *flags, "--", *command, **options)
 
     return start
