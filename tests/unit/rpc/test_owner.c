@@ -40,6 +40,9 @@ static connection connect_to(const char *listening, const char *dialled) {
     setfsuid(client_user());
     connection made = {.client = socket(to.any.sa_family, SOCK_STREAM, 0)};
     setfsuid(geteuid());
+    /* A port that connect() chose could be other connections' too. */
+    rpc_endpoint from = {.v6.sin6_family = to.any.sa_family};
+    assert_int_equal(bind(made.client, &from.any, rpc_endpoint_size(&from)), 0);
     assert_int_equal(connect(made.client, &to.any, rpc_endpoint_size(&to)), 0);
     made.accepted = accept(listener, NULL, NULL);
     close(listener);
