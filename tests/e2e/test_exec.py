@@ -67,6 +67,8 @@ def test_the_master_port_is_free_and_its_address_is_this_machines(client, launch
     script = "import os, socket; e = os.environ; socket.socket().bind(('', int(e['MASTER_PORT'])))"
     launch("no-such-name", sh(f'/usr/bin/python3 -c "{script}" && {DUMP[2]}')).exits()
     seen = environment(tmp_path, 0)
+    # No outgoing connection can take it while the worker starts.
+    assert 20000 <= int(seen["MASTER_PORT"]) < 29000
     assert seen["MASTER_ADDR"] in (socket.gethostname(), "127.0.0.1")
     assert "OMP_NUM_THREADS" not in seen
 

@@ -2,10 +2,18 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "client/cli/engines/vllm.h"
 #include "rpc/address.h"
+
+/* A worker may take a minute to listen, and meanwhile the kernel could give a port of its own range,
+ * from 32768, to any connection. So ports are drawn from below that, and below those of torchrun
+ * and of Kubernetes' services. */
+#define FIRST_PORT 20000
+#define PORT_COUNT 9000
+#define DRAWS 32
 
 static int bind_any(sa_family_t family, uint16_t *port) {
     int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -14,13 +22,16 @@ static int bind_any(sa_family_t family, uint16_t *port) {
     if (family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     rpc_endpoint endpoint = {.v6 = {.sin6_family = family}};
-    socklen_t size = rpc_endpoint_size(&endpoint);
-    if (bind(fd, &endpoint.any, size) != 0 || getsockname(fd, &endpoint.any, &size) != 0) {
-        close(fd);
-        return -1;
+    uint16_t draws[DRAWS];
+    bool drawn = getrandom(draws, sizeof draws, 0) == sizeof draws;
+    for (size_t i = 0; drawn && i < DRAWS; i++) {
+        *port = (uint16_t)(FIRST_PORT + draws[i] % PORT_COUNT);
+        *(family == AF_INET6 ? &endpoint.v6.sin6_port : &endpoint.v4.sin_port) = htons(*port);
+        if (bind(fd, &endpoint.any, rpc_endpoint_size(&endpoint)) == 0)
+            return fd;
     }
-    *port = ntohs(family == AF_INET6 ? endpoint.v6.sin6_port : endpoint.v4.sin_port);
-    return fd;
+    close(fd);
+    return -1;
 }
 
 /* `given` is the first of the host's, or 0 for a free one. */
