@@ -43,6 +43,8 @@ static bool describe(const srv_snapshot *made, Topod__V1__ReplaceHostResponse *r
     reply->old_host = last->old_host;
     reply->new_host = last->new_host;
     reply->ranks = set->ranks;
+    reply->warnings = made->job->warnings;
+    reply->n_warnings = made->job->warning_count;
     return true;
 }
 

@@ -48,6 +48,7 @@ def test_replace_swaps_a_running_host_for_a_spare(daemon, client, launch):
     assert "ECC" in client.call("GetJob", job="job").job.comment
 
     reply = daemon.ctl_json("replace", "job", "n1", "n2")
+    assert reply.pop("warnings") == []
     assert reply == {"revision": 3, "old_host": "n1", "new_host": "n2", "ranks": "0"}
 
 

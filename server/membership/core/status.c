@@ -138,9 +138,12 @@ static Topod__V1__Refusal *make_refusal(const char *host, const char *reason, in
 }
 
 static Topod__V1__Refusal *refusal_of(const srv_replacement *replacement, topo_arena *arena) {
-    const char *reason = *replacement->new_host
-                             ? topo_arena_printf(arena, "replaced by %s", replacement->new_host)
-                             : "the run went on without it";
+    const char *outcome = *replacement->new_host
+                              ? topo_arena_printf(arena, "replaced by %s", replacement->new_host)
+                              : "the run went on without it";
+    const char *reason = outcome && *replacement->why
+                             ? topo_arena_printf(arena, "%s; %s", replacement->why, outcome)
+                             : outcome;
     return make_refusal(replacement->old_host, reason, 0, arena);
 }
 
@@ -229,7 +232,7 @@ static Topod__V1__GetStatusResponse *describe(const srv_members *members, topo_a
     status.n_replicas = members->found.replica_count;
     if (members->found.first)
         status.fingerprint = members->found.first->record->host->fingerprint;
-    if (topo_spec_is_dealt(members->job->spec) && status.assigned) {
+    if (members->job->assignment && status.assigned) {
         status.warnings = members->job->warnings;
         status.n_warnings = members->job->warning_count;
     }

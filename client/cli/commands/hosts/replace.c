@@ -17,6 +17,8 @@ static bool run_replace(cli_context *cli) {
     if (cli_given(cli, "comment"))
         request.comment = cli_text(cli, "comment");
     const Topod__V1__ReplaceHostResponse *reply = cli_call(cli, &request.base);
+    for (size_t i = 0; reply && i < reply->n_warnings; i++)
+        cli_warn("%s", reply->warnings[i]);
     if (reply && !cli_emit(cli, &reply->base))
         cli_line(stdout, CLI_PLAIN, "%s: %s replaces %s (ranks %s) in revision %" PRIu64,
                  request.job, reply->new_host, reply->old_host, reply->ranks, reply->revision);
