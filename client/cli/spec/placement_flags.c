@@ -44,7 +44,7 @@ void cli_review_shares(cli_context *cli, const Topod__V1__JobSpec *spec, cli_war
         least = TOPO_MIN(least, host.rank_count);
         fewest_devices = TOPO_MIN(fewest_devices, host.device_count);
     }
-    if (most == least)
+    if (most <= least)
         return;
     uint32_t each = layout.rank_count / devices.node_count;
     cli_warnings_add(

@@ -137,7 +137,7 @@ TEST(no_order_meets_a_more_important_wish) {
     for (uint64_t seed = 0; seed < 400; seed++) {
         specs_reset(seed);
         search s = {0};
-        outcome dealt;
+        outcome dealt = {0};
         JobSpec *spec = random_spec(random_hosts(&s, 2 + below(4), seed % 2 ? 0 : 1 + below(3)));
         assert_true(deal_and_search(&s, spec, &dealt));
         if (wishes_met(&dealt) != s.best_wishes)
@@ -150,7 +150,7 @@ TEST(where_racks_must_be_crossed_no_order_of_equal_hosts_cuts_fewer_groups) {
     for (uint64_t seed = 0; seed < 60; seed++) {
         specs_reset(seed);
         search s = {0};
-        outcome dealt;
+        outcome dealt = {0};
         uint32_t tp = 2 + below(2), count = random_hosts(&s, MAX_HOSTS, 1);
         assert_true(deal_and_search(&s, vllm_spec(tp, 1, count / tp), &dealt));
         assert_int_equal(dealt.cut[0][1], s.fewest_rack_cuts);
@@ -164,7 +164,7 @@ TEST(keep_together_waits_exactly_when_no_order_meets_it) {
     for (uint64_t seed = 0; seed < 400; seed++) {
         specs_reset(seed);
         search s = {0};
-        outcome dealt;
+        outcome dealt = {0};
         JobSpec *spec;
         if (seed % 2) {
             spec = random_spec(random_hosts(&s, 2 + below(4), 0));

@@ -108,7 +108,7 @@ bool cli_topology_yaml_read(cli_switch_tree *tree, const char *text) {
     const cli_node *root = cli_parse_yaml(text, strlen(text), reader->arena, reader->error);
     if (!root)
         return false;
-    if (root->kind != CLI_NODE_LIST || !root->count)
+    if (root->kind != CLI_NODE_LIST || !root->first)
         return cli_fail_at(reader->error, root->line,
                            "a topology.yaml is a list, with `- topology: NAME` for each");
     const cli_node *topology = root->first;
