@@ -13,11 +13,6 @@ uint32_t topo_job_replica_of(const topo_job *job, uint32_t rank) {
     return topo_span_index(replica_span(job), rank);
 }
 
-uint32_t topo_job_rank_in_replica(const topo_job *job, uint32_t rank) {
-    topo_span rest = topo_span_rest(replica_span(job), job->layout.rank_count);
-    return topo_span_index(&rest, rank);
-}
-
 uint32_t topo_job_rank_of(const topo_job *job, uint32_t replica, uint32_t rank_in_replica) {
     topo_span rest = topo_span_rest(replica_span(job), job->layout.rank_count);
     return topo_span_offset(replica_span(job), replica) + topo_span_offset(&rest, rank_in_replica);

@@ -12,9 +12,8 @@ static inline bool topo_job_is_shrunk(const topo_job *job) {
 /* The worlds of a job: its replicas if they are independent, and otherwise the one whole job. */
 uint32_t topo_job_replica_count(const topo_job *job);
 uint32_t topo_job_replica_of(const topo_job *job, uint32_t rank);
-uint32_t topo_job_rank_in_replica(const topo_job *job, uint32_t rank);
 
-/* The inverse of the last two. */
+/* The job's rank of one that is counted within its replica. */
 uint32_t topo_job_rank_of(const topo_job *job, uint32_t replica, uint32_t rank_in_replica);
 
 /* As topo_layout_init, but with `dp` replicas; 0 for the spec's own. In a mesh with several data

@@ -541,11 +541,11 @@ TEST(independent_replicas_number_their_ranks_as_a_job_of_one_would) {
     JobSpec *spec = megatron(2, 2, 3, 1);
     spec->min_dp = 0;
     apply(spec);
-    assert_true(topo_job_replica_count(JOB) == 1 && topo_job_rank_in_replica(JOB, 9) == 9);
+    assert_true(topo_job_replica_count(JOB) == 1 && topo_job_rank_of(JOB, 0, 9) == 9);
     spec->independent_replicas = true;
     apply(spec);
     assert_int_equal(topo_job_replica_count(JOB), 3);
-    assert_true(topo_job_replica_of(JOB, 9) == 1 && topo_job_rank_in_replica(JOB, 9) == 3);
+    assert_int_equal(topo_job_replica_of(JOB, 9), 1);
     assert_int_equal(topo_job_rank_of(JOB, 1, 3), 9);
     add_split(add_tensor(spec, "w", 1, (uint64_t[]){6}), 0, "dp");
     assert_false(compiles(spec));
