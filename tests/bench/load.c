@@ -12,6 +12,8 @@
  *   open WHAT     opens STREAMS streams on each connection, and waits for a reply on all. WHAT is
  *                 "both" if the client's side stays open too, and "replies" if not
  *   await FILE    waits until every stream's latest reply contains this file's message
+ *   send FILE     sends message i of this file on stream i
+ *   idle MS       only answers the server, for so long
  *   dump FILE     writes the latest reply to each request, or on each stream
  */
 #include <stdio.h>
@@ -27,6 +29,7 @@
 
 typedef struct {
     rpc_client *client;
+    rpc_request *stream;
     size_t index; /* of its request or stream */
     uint64_t start_ns;
     bool satisfied;
@@ -173,6 +176,7 @@ static void open_streams(bool both_ways) {
                                                          .message = on_stream_reply,
                                                          .done = on_stream_done,
                                                      });
+        load.calls[i].stream = request;
         if (both_ways)
             rpc_request_send(request, first);
     }
@@ -186,6 +190,36 @@ static void await_replies(const char *path) {
     run_to_the_end();
 }
 
+static ProtobufCMessage *opaque(const topo_buf *bytes) {
+    static topo_arena arena;
+    topo_error error;
+    ProtobufCMessage *message =
+        rpc_decode(&opaque_type, NULL, bytes->data, bytes->size, &arena, &error);
+    if (!message)
+        die("a request", error.message);
+    return message;
+}
+
+static void send_on_streams(const char *path) {
+    static message_list encoded;
+    encoded = messages_read(path);
+    for (size_t i = 0; i < TOPO_MIN(encoded.count, load.wanted); i++)
+        rpc_request_send(load.calls[i].stream, opaque(&encoded.items[i]));
+}
+
+static void on_idle_end(uv_timer_t *timer) {
+    uv_stop(timer->loop);
+}
+
+static void idle(uint64_t ms) {
+    static uv_timer_t timer;
+    if (!timer.loop)
+        uv_timer_init(load.loop, &timer);
+    uv_update_time(load.loop);
+    uv_timer_start(&timer, on_idle_end, ms, 0);
+    uv_run(load.loop, UV_RUN_DEFAULT);
+}
+
 static void obey(const char *command, const char *argument) {
     if (strcmp(command, "expect") == 0)
         load.expected = messages_read(argument);
@@ -195,6 +229,10 @@ static void obey(const char *command, const char *argument) {
         open_streams(strcmp(argument, "both") == 0);
     else if (strcmp(command, "await") == 0)
         await_replies(argument);
+    else if (strcmp(command, "send") == 0)
+        send_on_streams(argument);
+    else if (strcmp(command, "idle") == 0)
+        idle(positive(argument));
     else if (strcmp(command, "dump") == 0)
         messages_write(load.latest, argument);
     else
@@ -202,18 +240,12 @@ static void obey(const char *command, const char *argument) {
 }
 
 static void read_requests(const char *path) {
-    static topo_arena arena;
     static message_list encoded;
-    topo_error error;
     encoded = messages_read(path);
     load.request_count = encoded.count;
     load.requests = allocate(encoded.count, sizeof *load.requests);
-    for (size_t i = 0; i < encoded.count; i++) {
-        const topo_buf *bytes = &encoded.items[i];
-        load.requests[i] = rpc_decode(&opaque_type, NULL, bytes->data, bytes->size, &arena, &error);
-        if (!load.requests[i])
-            die(path, error.message);
-    }
+    for (size_t i = 0; i < encoded.count; i++)
+        load.requests[i] = opaque(&encoded.items[i]);
 }
 
 int main(int argc, char **argv) {

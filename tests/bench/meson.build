@@ -3,6 +3,7 @@ executable('floor', 'floor.c', dependencies: [base_dep, nghttp2_dep, uv_dep])
 executable('load', 'load.c', 'messages.c', 'support.c', dependencies: rpc_dep)
 executable('hosts', 'hosts.c', 'support.c', dependencies: [proto_dep, rpc_dep])
 executable('handshakes', 'handshakes.c', 'support.c', dependencies: rpc_dep)
+executable('verdict', 'verdict.c', link_with: hang_cluster, dependencies: hang_test_deps)
 
 if get_option('bench')
   add_languages('cpp', native: false)

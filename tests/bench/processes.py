@@ -141,6 +141,12 @@ class Load:
     def wait_for(self, part):
         ask(self._process, f"await {self._scratch.messages([part])}")
 
+    def send(self, messages):
+        ask(self._process, f"send {self._scratch.messages(messages)}")
+
+    def idle(self, seconds):
+        ask(self._process, f"idle {round(1000 * seconds)}")
+
     def replies(self):
         path = self._scratch.path()
         ask(self._process, f"dump {path}")

@@ -16,6 +16,7 @@ import time
 sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1] / "e2e"))
 
 import crowds  # noqa: E402
+import hangs  # noqa: E402
 import jobs  # noqa: E402
 import launches  # noqa: E402
 import processes  # noqa: E402
@@ -33,7 +34,7 @@ ROWS = {
         *(queries.busy, queries.single, queries.connections, queries.scale, shards.shards),
         *(crowds.watch, crowds.join, crowds.spares, crowds.applies, crowds.storm),
         *(startup.handshakes, startup.startup, jobs.turns, jobs.restore, launches.launch),
-        *(workers.groups, workers.weights),
+        *(workers.groups, workers.weights, hangs.watching, hangs.verdicts),
     )
 }
 DESCRIPTORS = 17_500
