@@ -154,6 +154,21 @@ def test_experts_are_dealt_in_turn_only_where_vllm_does(model, tmp_path):
     assert "all2all" in warning
 
 
+def test_experts_dealt_in_turn_on_a_mesh_are_not_left_so_for_vllm(daemon, model, tmp_path):
+    (tmp_path / "job.yaml").write_text("model: {expert_placement: round_robin}")
+    flag = model(small_config("mixtral"))
+    daemon.ctl("apply", "job", "-f", tmp_path / "job.yaml", "--mesh", "ep=2,tp=1,etp=1", *flag)
+    change = "update", "job", "--layout", "vllm", "--tp", 2, "--enable-expert-parallel"
+    assert "give --model again" in daemon.ctl(*change, check=False).stderr
+    assert "expert_placement is linear" in daemon.ctl(*change, *flag).stderr
+
+
+def test_experts_that_are_no_whole_blocks_are_refused_even_uncut(model):
+    flag = model(small_config("qwen3_moe", moe_intermediate_size=12, **fp8(8, 8)))
+    refusal(*flag, "--tp", 2, "--enable-expert-parallel", words=["width 12", "blocks of 8"])
+    plan(*flag, "--layout", "megatron")
+
+
 def test_a_stage_without_experts_is_refused_where_vllm_does(model):
     flag = model(small_config("qwen3_moe"))
     refusal(*flag, "--pp", 3, words=["stage 1", "without experts", "pp 1 or 2 would work"])
@@ -256,6 +271,7 @@ def test_a_config_without_a_dtype_is_float32_with_a_warning(model):
         ({"head_dim": None, "hidden_size": 30}, ["give head_dim"]),
         ({"num_hidden_layers": 1_000_000}, ["65536"]),
         ({"tie_word_embeddings": "no"}, ["true or false"]),
+        ({"per_layer_config": {"1": {"intermediate_size": 8}}}, ["per_layer_config"]),
         ({"torch_dtype": "int3"}, ["int3"]),
         ({"quantization_config": {"quant_method": "awq2"}}, ["awq2", "is awq", "docs/rules.md"]),
         ({"quantization_config": {"quant_method": "awq", "bits": 3}}, ["4 or 8 bits"]),

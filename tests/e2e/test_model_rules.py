@@ -70,6 +70,15 @@ def test_the_architecture_that_the_manual_makes_up_gives_the_right_shards(daemon
     refusal(*flags[:2], words=["unknown architecture", "heron", "--rules", "docs/rules.md"])
 
 
+def test_a_model_without_a_padded_vocabulary_is_not_left_stale_either(daemon, with_rules):
+    flags = with_rules("model heron\nlet layers = 2\ntensor tower [8]")
+    daemon.ctl("apply", "job", "--pp", 2, *flags)
+    change = "update", "job", "--layout", "megatron"
+    assert "give --model again" in daemon.ctl(*change, check=False).stderr
+    daemon.ctl(*change, *flags)
+    assert daemon.ctl_json("shards", "job", "--rank", 1)["shards"] == []
+
+
 def test_a_new_architecture_gets_every_quantisation(with_rules):
     method = {"quant_method": "awq", "bits": 4, "group_size": 8}
     planned = plan(*with_rules(HERON, config=CONFIG | {"quantization_config": method}), "--tp", 2)
@@ -268,3 +277,20 @@ def test_the_layers_that_a_tower_feeds_must_be_on_the_first_stage(tmp_path):
     flag = "--model", save_folder(tmp_path / "model", config)
     plan(*flag, "--pp", 2)
     refusal(*flag, "--pp", 4, words=["stage 0", "first 2 layers"])
+
+
+def test_a_hybrid_needs_experts_on_each_stage_only_if_it_has_any(tmp_path):
+    config = EVERY_KEY | {"model_type": "nemotron_h"}
+    refusal("--model", save_folder(tmp_path, config), "--pp", 2, words=["stage 0", "experts"])
+    plan("--model", save_folder(tmp_path, config | {"hybrid_override_pattern": "M*M-"}), "--pp", 2)
+
+
+def test_gemma_has_the_same_heads_whether_they_are_given_by_kind_or_by_layer(tmp_path):
+    config = EVERY_KEY | {"model_type": "gemma4_text", "num_hidden_layers": 12}
+    config["attention_k_eq_v"] = True
+    by_kind = config | {"global_head_dim": 256, "num_global_key_value_heads": 1}
+    own = {"head_dim": 256, "num_key_value_heads": 1}
+    by_layer = config | {"per_layer_config": {"05": own, "11": own}}
+    planned = plan("--model", save_folder(tmp_path, by_layer))
+    assert planned == plan("--model", save_folder(tmp_path, by_kind))
+    assert planned["kv_bytes_per_token"] == 2 * (256 + 256) * 2

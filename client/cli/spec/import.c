@@ -7,7 +7,6 @@
 #include "client/cli/formats/hostfiles/locate.h"
 #include "client/cli/formats/huggingface/model.h"
 #include "client/cli/formats/onnx/job.h"
-#include "topology/layout.h"
 
 #define MAX_HOST_FILE ((size_t)64 << 20)
 
@@ -88,8 +87,7 @@ cli_model_setting cli_model_setting_of(const Topod__V1__JobSpec *spec) {
     topo_report unused = {0};
     topo_layout_init(&layout, spec, &unused);
     topo_report_fini(&unused);
-    return (cli_model_setting){layout.style == TOPO_LAYOUT_MEGATRON,
-                               topo_layout_is_sequence_parallel(&layout)};
+    return (cli_model_setting){layout.style, topo_layout_is_sequence_parallel(&layout)};
 }
 
 static bool has_shared_experts(const Topod__V1__Model *model) {
@@ -99,24 +97,34 @@ static bool has_shared_experts(const Topod__V1__Model *model) {
     return false;
 }
 
-/* An imported model starts with its embedding, whose padding shows which layout it was made for.
- * Those that version 0.1.0 stored have no `architecture`, and cut shared experts in every layout.
- */
+/* The split of an imported model's embedding, whose padding shows which layout it was made for. */
+static const Topod__V1__Split *vocabulary_split(const Topod__V1__Model *model) {
+    const Topod__V1__TensorSpec *first = model->n_tensors ? model->tensors[0] : NULL;
+    const Topod__V1__Split *split = first && first->n_splits ? first->splits[0] : NULL;
+    return split && (split->pad_to || split->pad_parts_to) ? split : NULL;
+}
+
+/* Models that version 0.1.0 imported have no `architecture`, and cut shared experts always. */
 bool cli_model_suits_layout(cli_context *cli, const Topod__V1__JobSpec *spec,
                             cli_model_setting before) {
     const Topod__V1__Model *model = spec->model;
-    const Topod__V1__TensorSpec *first = model->n_tensors ? model->tensors[0] : NULL;
-    if (!first || !first->n_splits ||
-        (!*model->architecture && strcmp(first->name, "model.embed_tokens.weight") != 0))
+    const Topod__V1__Split *split = vocabulary_split(model);
+    bool by_rules = *model->architecture;
+    if (!by_rules && (!split || strcmp(model->tensors[0]->name, "model.embed_tokens.weight") != 0))
         return true;
-    const Topod__V1__Split *split = first->splits[0];
     cli_model_setting now = cli_model_setting_of(spec);
-    if (now.megatron != before.megatron && (now.megatron ? split->pad_to : split->pad_parts_to))
+    bool megatron = now.style == TOPO_LAYOUT_MEGATRON;
+    if (megatron != (before.style == TOPO_LAYOUT_MEGATRON) &&
+        (!split || (megatron ? split->pad_to : split->pad_parts_to)))
         return cli_fail(
             cli, "the job's model was cut for the old layout, and Megatron pads the "
                  "vocabulary and fills its stages differently from vLLM; give --model again");
-    if (now.sequence_parallel && !before.sequence_parallel && !*model->architecture &&
-        split->pad_to && has_shared_experts(model))
+    if (by_rules && now.style == TOPO_LAYOUT_VLLM && before.style != now.style &&
+        model->expert_placement == TOPOD__V1__EXPERT_PLACEMENT__EXPERT_PLACEMENT_ROUND_ROBIN)
+        return cli_fail(cli, "the job's experts are dealt round_robin, which vLLM does only for "
+                             "some models; give --model again");
+    if (!by_rules && now.sequence_parallel && !before.sequence_parallel && split->pad_to &&
+        has_shared_experts(model))
         return cli_fail(cli,
                         "the job's model cuts its shared experts, which vLLM keeps whole under "
                         "expert parallelism with tp and dp above 1; give --model again");

@@ -8,6 +8,7 @@
 #include "client/cli/framework/context.h"
 #include "client/cli/support/warnings.h"
 #include "topod/v1/job.pb-c.h"
+#include "topology/layout.h"
 
 #define cli_warnings_add(cli, warnings, ...) cli_arena_warn(&(cli)->arena, warnings, __VA_ARGS__)
 
@@ -17,7 +18,7 @@ TOPO_MUST_USE bool cli_import(cli_context *cli, Topod__V1__JobSpec *spec, cli_wa
 
 /* What the cuts of an imported model may have taken for granted of its layout. */
 typedef struct {
-    bool megatron;
+    topo_layout_style style;
     bool sequence_parallel;
 } cli_model_setting;
 
