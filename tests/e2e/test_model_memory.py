@@ -128,7 +128,7 @@ def test_the_state_of_experts_is_shared_only_among_their_own_replicas(model):
 def test_the_search_offers_only_a_dcp_that_vllm_takes(model):
     flags = *model(QWEN_235B), "--dcp", 2
     assert {each["tp"] for each in plan(*flags, "--devices", 16)["layouts"]} == {8, 16}
-    refusal(*flags, "--devices", 4, words=["no layout"])
+    refusal(*flags, "--devices", 4, words=["no layout", "4 KV heads", "at least 8"])
     assert 2 in {e["tp"] for e in plan(*model(DEEPSEEK), "--dcp", 2, "--devices", 16)["layouts"]}
 
 

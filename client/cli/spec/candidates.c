@@ -27,10 +27,10 @@ static void try_layout(cli_candidates *s, cli_candidate candidate) {
         spec.layout_case = TOPOD__V1__JOB_SPEC__LAYOUT_VLLM;
         spec.vllm = &vllm;
     }
-    /* Explaining a refusal costs far more than finding it. */
-    topo_error *refusal = s->first_refusal.code ? NULL : &s->first_refusal;
-    topo_job *job = topo_job_new(&spec, NULL, refusal);
-    if (!job || !topo_caches_allow_dcp(job, refusal)) {
+    /* Explaining a refusal costs far more than finding it, so only the first is. But a layout that
+     * fails for its dcp alone came nearer, and says more. */
+    topo_job *job = topo_job_new(&spec, NULL, s->refusal.code ? NULL : &s->refusal);
+    if (!job || !topo_caches_allow_dcp(job, &s->refusal)) {
         topo_job_free(job);
         return;
     }

@@ -26,7 +26,7 @@ typedef struct {
 
     topo_buf found; /* an array of cli_candidate, best first */
     uint64_t parameters;
-    topo_error first_refusal;
+    topo_error refusal; /* of one layout that was not found */
 } cli_candidates;
 
 /* Replaces what was found before. The caller frees `found`. */

@@ -148,10 +148,10 @@ static bool refuse_memory(cli_context *cli, const cli_candidates *s) {
 
 static bool keep_fitting(cli_context *cli, cli_candidates *s) {
     if (count_of(s) == 0)
-        return cli_fail(
-            cli, "no layout of exactly %s works with this model and the sizes given%s%s",
-            cli_show_count(cli, s->devices, "device"),
-            s->first_refusal.code ? "; the first that was tried:\n" : "", s->first_refusal.message);
+        return cli_fail(cli,
+                        "no layout of exactly %s works with this model and the sizes given%s%s",
+                        cli_show_count(cli, s->devices, "device"),
+                        s->refusal.code ? "; one that was tried:\n" : "", s->refusal.message);
     size_t kept = 0;
     for (size_t i = 0; i < count_of(s); i++)
         if (first_of(s)[i].memory.total <= s->workload->usable)
