@@ -1,6 +1,7 @@
 """The page, in headless Chromium: what broke in a run, where, and since when."""
 
 import re
+import sys
 
 import grpc
 import pytest
@@ -8,11 +9,13 @@ import pytest
 from harness import web
 from harness.hosts import join, launch
 from harness.launch import sh
-from harness.page import signed, wait_for_writing, written
+from harness.page import DESKTOP, PHONE, signed, wait_for_writing, written
 from harness.waiting import eventually
 from harness.wire import job_spec
 
 pytestmark = pytest.mark.heavy
+
+RED_PIXEL = int.from_bytes(bytes([209, 36, 47, 255]), sys.byteorder)
 
 
 @pytest.fixture
@@ -148,17 +151,8 @@ def test_a_spare_is_not_blamed_for_the_host_that_it_replaced(daemon, client, vis
 
 
 def test_each_independent_replica_has_its_state(daemon, visit, background):
-    daemon.ctl(
-        "apply",
-        "chat",
-        "--dp",
-        3,
-        "--hosts",
-        "n[0-2]",
-        "--devices-per-host",
-        1,
-        "--independent-replicas",
-    )
+    listed = ("--hosts", "n[0-2]", "--devices-per-host", 1)
+    daemon.ctl("apply", "chat", "--dp", 3, *listed, "--independent-replicas")
     for host, script in ("n0", "exec sleep 600"), ("n1", "exit 9"):
         background(daemon.address, "exec", "chat", "--host", host, "--", *sh(script))
     tab = visit(daemon, "#rank=0")
@@ -167,3 +161,61 @@ def test_each_independent_replica_has_its_state(daemon, visit, background):
     tab.wait_for("#device", "replica 0 running")
     assert "replica 1 · worker failed" in tab.text(".verdict")
     assert tab.run("document.querySelectorAll('.bar').length") == 2
+
+
+def stall(rank, *pending):
+    """A rank that has been still for five minutes, after the 40th collective of its tp group."""
+    collectives = {"pending": [*pending], "groups": [1], "entered": [40 + len(pending)]}
+    return {"rank": rank, "state": "STATE_ALIVE", "still_ms": 300_000, "collectives": collectives}
+
+
+def hang(host, ranks, culprit):
+    """Reports that a host's ranks, which are one tp group, wait for one of them."""
+    members = {"firsts": [ranks[0]], "sizes": [len(ranks)], "steps": [1]}
+    reduce = {"group": 1, "sequence": 41, "name": "all_reduce", **members}
+    stalls = [stall(rank) if rank == culprit else stall(rank, reduce) for rank in ranks]
+    host.report("RUNNING", progress={"timeout_ms": 60_000, "stalls": stalls})
+
+
+@pytest.mark.parametrize(("restarts", "state"), [(0, "hung · failed"), (1, "hung · restarting")])
+def test_a_hang_marks_its_rank_and_those_that_wait(daemon, client, visit, restarts, state):
+    fail(start(client, "another")[0], 0)
+    hosts = start(client, "chat", restarts)
+    hang(hosts[1], range(4, 8), 6)
+    tab = visit(daemon, "#job=chat")
+    tab.wait_for("#state", state)
+    assert listed(tab) == [("chat", state), ("another", "failed")]
+    wait_for_writing(tab, "gpu2 at fault")
+    assert (signed(tab, "×"), signed(tab, "‖")) == (["6"], ["4", "5", "7"])
+    assert re.search(r"rank 6 on gpu2.*5 min.* ago.*all_reduce #41", tab.text(".verdict"), re.S)
+    assert "100.0% of the time lost" in tab.text("#lost")
+
+    if restarts:
+        launch(hosts, 2)
+        wait_for_writing(tab, "gpu2 was at fault")
+        assert signed(tab, "‖") == []
+        tab.click("#attempts li:last-child button")
+        eventually(lambda: signed(tab, "‖") == ["4", "5", "7"], "those that waited")
+
+
+def test_a_slow_rank_is_marked(daemon, client, visit):
+    hosts = start(client, "chat")
+    for host, waiting in zip(hosts, ([70, 70, 5, 70], [70] * 4)):
+        host.report("RUNNING", progress={"timeout_ms": 60_000, "waiting_percent": waiting})
+    tab = visit(daemon, "#rank=2")
+    wait_for_writing(tab, "gpu1 slow")
+    assert signed(tab, "▾") == ["2"] and "rank 2 on gpu1" in tab.text("#host-sets")
+    tab.wait_for("#mark", "waits 5% of the time, and the others 70%")
+
+
+@pytest.mark.parametrize("size", [DESKTOP, PHONE])
+def test_one_rank_among_131072_is_brought_into_view(daemon, client, visit, size):
+    client.apply(job_spec("big", tp=8, dp=16384, hosts="gpu[1-128]", devices_per_host=1024))
+    hosts = [join(client, "big", f"gpu{i + 1}") for i in range(128)]
+    launch(hosts)
+    hang(hosts[120], range(123_000, 123_008), 123_001)
+    tab = visit(daemon, size=size)
+    wait_for_writing(tab, "× rank 123001 at fault")
+    image = "$('canvas').getContext('2d').getImageData(0, 0, $('canvas').width, $('canvas').height)"
+    assert tab.run(f"new Uint32Array({image}.data.buffer).includes({RED_PIXEL})")
+    assert tab.run("$('#map').scrollTop") > 0

@@ -47,7 +47,6 @@ export class Session {
     const [text, start] = [JSON.stringify(entry), performance.now()];
     if (this.#status?.text !== text || start > this.#status.expiry) {
       const about = await this.#ask(`/${entry.name}`);
-      about.status.stragglers ??= [];
       this.#status = { text, about, expiry: start + Math.min(50 * (performance.now() - start), 10000) };
     }
     return this.#status.about;

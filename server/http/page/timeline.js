@@ -16,7 +16,7 @@ const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const lookOf = (attempt) => STATES[outcomeOf(attempt)] ?? (isFailure(attempt) ? STATES.failed : STATES.stopped);
 
 // For each replica, its attempts from the oldest. Each has the time that it `ran`, and how long its
-// run was `down` after it.
+// run was `down` after that, which starts when a hang does.
 function lanesOf(attempts, status, now) {
   const lanes = new Map();
   const restarting = new Set(runsOf(status).filter((run) => stateOfRun(run) === "restarting").map(({ id }) => id));
@@ -25,8 +25,9 @@ function lanesOf(attempts, status, now) {
     const lane = lanes.get(attempt.replica);
     const next = lane[0]?.attempt;
     const resumed = next?.run_id === attempt.run_id ? next.start_unix_ms : !next && restarting.has(attempt.run_id) ? now : 0;
-    const down = attempt.end_unix_ms ? Math.max(0, resumed - attempt.end_unix_ms) : 0;
-    lane.unshift({ attempt, ran: lengthOf(attempt, now), down, endsRun: Boolean(next) && !resumed });
+    const hung = Math.min(lengthOf(attempt, now), attempt.hang?.waited_ms ?? 0);
+    const down = hung + (attempt.end_unix_ms ? Math.max(0, resumed - attempt.end_unix_ms) : 0);
+    lane.unshift({ attempt, ran: lengthOf(attempt, now) - hung, down, endsRun: Boolean(next) && !resumed });
   }
   return lanes;
 }

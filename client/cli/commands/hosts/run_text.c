@@ -58,16 +58,13 @@ const char *cli_show_replicas(topo_arena *arena, Topod__V1__Run *const *runs, si
     return cli_arena_keep(arena, &text);
 }
 
-const char *cli_show_master(topo_arena *arena, const Topod__V1__Run *run) {
+const char *cli_show_address(topo_arena *arena, const Topod__V1__Run *run) {
     if (state_of(run) != TOPOD__V1__RUN_STATE__RUN_STATE_RUNNING || !*run->master_address)
         return "";
     char address[RPC_ADDRESS_SIZE];
-    topo_buf text = {0};
-    topo_buf_puts(&text,
-                  rpc_address_format(run->master_address, (uint16_t)run->master_port, address));
-    for (size_t i = 0; i < run->n_ports; i++)
-        topo_buf_printf(&text, "%s %u", i == 0 ? ", ports" : "", run->ports[i]);
-    return cli_arena_keep(arena, &text);
+    uint32_t port = run->n_ports ? run->ports[0] : run->master_port;
+    return cli_arena_printf(arena, "%s",
+                            rpc_address_format(run->master_address, (uint16_t)port, address));
 }
 
 const char *cli_show_outcome(topo_arena *arena, Topod__V1__Outcome outcome) {

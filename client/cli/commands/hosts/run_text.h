@@ -12,9 +12,9 @@ cli_style cli_run_style(const Topod__V1__Run *run);
 /* The same for the runs of independent replicas: "3 replicas running, 1 restarting". */
 const char *cli_show_replicas(topo_arena *arena, Topod__V1__Run *const *runs, size_t count);
 
-/* Where a run that is running can be reached: "gpu03:29500", then ", ports 29501 8000" if its
- * engine has further ones. Otherwise "". */
-const char *cli_show_master(topo_arena *arena, const Topod__V1__Run *run);
+/* Where a run that is running can be reached, as "gpu03:8000": its engine's HTTP endpoint, or else
+ * its master. Otherwise "". */
+const char *cli_show_address(topo_arena *arena, const Topod__V1__Run *run);
 
 /* "worker failed"; "running" for an attempt that has not ended. */
 const char *cli_show_outcome(topo_arena *arena, Topod__V1__Outcome outcome);

@@ -17,7 +17,8 @@ static void add_run(cli_context *cli, cli_table *facts, const Topod__V1__Run *ru
         cli_fact(facts, "Ended", "%s", cli_show_time(cli, run->end_unix_ms));
     if (run->state != TOPOD__V1__RUN_STATE__RUN_STATE_RUNNING)
         return;
-    cli_fact(facts, "Master", "%s", cli_show_master(&cli->arena, run));
+    cli_fact(facts, run->n_ports ? "Serves at" : "Master", "%s",
+             cli_show_address(&cli->arena, run));
     if (*run->cause)
         cli_fact(facts, "Restarted", "%s, after %s", cli_show_time(cli, run->attempt_start_unix_ms),
                  run->cause);
@@ -50,14 +51,14 @@ static void print_facts(cli_context *cli, const Topod__V1__GetStatusResponse *st
 static void print_replicas(cli_context *cli, const Topod__V1__GetStatusResponse *status) {
     if (status->n_replicas == 0)
         return;
-    cli_table table = cli_table_start(">REPLICA\tLAST STARTED\tMASTER\tSTATE");
+    cli_table table = cli_table_start(">REPLICA\tLAST STARTED\tADDRESS\tSTATE");
     for (size_t i = 0; i < status->n_replicas; i++) {
         const Topod__V1__Run *run = status->replicas[i];
         const char *state = cli_show_run(&cli->arena, run);
         cli_cell(&table, "%u", run->replica);
         cli_cell(&table, "%s",
                  run->attempt_start_unix_ms ? cli_show_time(cli, run->attempt_start_unix_ms) : "");
-        cli_cell(&table, "%s", cli_show_master(&cli->arena, run));
+        cli_cell(&table, "%s", cli_show_address(&cli->arena, run));
         cli_styled_cell(&table, cli_run_style(run), "%s", state ? state : "waiting");
     }
     putchar('\n');

@@ -21,10 +21,10 @@ static void print_replicas(const Topod__V1__WatchResponse *state,
         if (old && old->state == run->state && old->attempt == run->attempt &&
             strcmp(old->cause, run->cause) == 0)
             continue;
-        const char *words = cli_show_run(arena, run), *master = cli_show_master(arena, run);
+        const char *words = cli_show_run(arena, run), *where = cli_show_address(arena, run);
         cli_put(stdout, CLI_PLAIN, "  replica %u  ", run->replica);
         cli_put(stdout, cli_run_style(run), "%s", words ? words : "waiting");
-        cli_line(stdout, CLI_PLAIN, "%s%s", *master ? "  at " : "", master);
+        cli_line(stdout, CLI_PLAIN, "%s%s", *where ? "  at " : "", where);
     }
 }
 
@@ -41,7 +41,11 @@ static void print_state(const cli_context *cli, const Topod__V1__WatchResponse *
     cli_put(stdout, CLI_PLAIN, "%s  revision %" PRIu64 "  %u rank%s  ", state->job, state->revision,
             state->rank_count, state->rank_count == 1 ? "" : "s");
     cli_put(stdout, state->ready ? CLI_GREEN : CLI_YELLOW, state->ready ? "ready" : "not ready");
-    cli_line(stdout, CLI_PLAIN, "%s%s", run ? "  " : "", run ? run : "");
+    const char *where = state->run && state->run->n_ports && !state->n_replicas
+                            ? cli_show_address(arena, state->run)
+                            : "";
+    cli_line(stdout, CLI_PLAIN, "%s%s%s%s", run ? "  " : "", run ? run : "", *where ? "  at " : "",
+             where);
     print_replicas(state, before, arena);
     fflush(stdout);
 }
