@@ -1,4 +1,5 @@
 # These are always built, so that they are compiled and checked with everything else.
+executable('encoders', 'encoders.c', dependencies: services_dep)
 executable('floor', 'floor.c', dependencies: [base_dep, nghttp2_dep, uv_dep])
 executable('load', 'load.c', 'messages.c', 'support.c', dependencies: rpc_dep)
 executable('hosts', 'hosts.c', 'support.c', dependencies: [proto_dep, rpc_dep])
