@@ -967,6 +967,8 @@ typedef struct {
     const char *old_host;
     const char *new_host;
     const char *ranks; /* those that moved: "16-23" */
+    const char *const *warnings;
+    size_t warning_count;
 } topod_replaced;
 
 /* Gives the ranks of `old_host` to `new_host`, or for NULL to the nearest spare. */

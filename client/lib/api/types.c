@@ -372,7 +372,8 @@ const api_type api_runs = {
 
 #define T topod_replaced
 const api_type api_replaced = {TYPE(&topod__v1__replace_host_response__descriptor, VALUE(revision),
-                                    VALUE(old_host), VALUE(new_host), VALUE(ranks))};
+                                    VALUE(old_host), VALUE(new_host), VALUE(ranks),
+                                    ARRAY(warnings, warning_count))};
 #undef T
 
 #define T topod_health
