@@ -195,7 +195,7 @@ bool srv_watch_announce(srv_membership *membership, const char *job, uint64_t re
     atomic_init(&notice->references, 1);
     notice->revision = revision;
     notice->digest = digest;
-    memcpy(notice->job, job, strlen(job));
+    memcpy(notice->job, job, strnlen(job, SRV_JOB_NAME_MAX));
     bool ok = !state || rpc_encode(&state->base, &notice->bytes);
     for (size_t i = 0; ok && i < runtime->loop_count; i++) {
         atomic_fetch_add(&notice->references, 1);
