@@ -5,6 +5,7 @@ if not cmocka_dep.found()
   subdir_done()
 endif
 
+subdir('sim')
 foreach part : ['base', 'topology', 'rpc', 'store', 'server', 'hang', 'ops', 'lib', 'cli', 'models']
   subdir('unit' / part)
 endforeach

@@ -7,6 +7,12 @@
 /* A run whose hosts are all silent is shown as running for this long. */
 #define SILENT_RUN_MS 600000
 
+/* A launcher that has lost the daemon tries again within this. */
+#define LISTEN_MS 5000
+
+/* Hosts whose time is up within this of one another are given up together, in one revision. */
+#define TOGETHER_MS 1000
+
 bool srv_slot_is_absent(const srv_world *world, const srv_slot *slot) {
     return !slot->claim && !(slot->done && world->record->run->state == SRV_RUN(RUNNING));
 }
@@ -26,8 +32,14 @@ static uint64_t return_ms(const srv_members *members) {
 }
 
 static uint64_t reprieve_of(const srv_members *members, const srv_world *world) {
-    uint64_t forgiven_ms = members->forgiven_ms;
-    return TOPO_MAX(world->reprieve_ms, forgiven_ms ? forgiven_ms + return_ms(members) : 0);
+    uint64_t forgiven_ms = members->forgiven_ms, rejoined_ms = members->found.rejoined_ms;
+    return TOPO_MAX(TOPO_MAX(world->reprieve_ms, rejoined_ms ? rejoined_ms + LISTEN_MS : 0),
+                    forgiven_ms ? forgiven_ms + return_ms(members) : 0);
+}
+
+bool srv_has_listened(srv_members *members) {
+    uint64_t since_ms = TOPO_MAX(members->forgiven_ms, members->found.rejoined_ms);
+    return !since_ms || srv_has_come(members, since_ms + LISTEN_MS);
 }
 
 /* ---- Worlds ---- */
@@ -55,7 +67,7 @@ static bool has_lost_peers(const srv_world *world) {
 
 static bool most_are_silent(srv_members *members) {
     uint32_t silent = 0, all = 0;
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         bool in_progress = srv_run_in_progress(world->record->run);
         world->absent = 0;
         for (uint32_t i = 0; i < world->slot_count; i++) {
@@ -142,17 +154,21 @@ static uint64_t deadline_between_runs(const srv_members *members, const srv_worl
                                       const srv_slot *slot) {
     const srv_run *run = world->record->run;
     uint64_t grace_ms = members->config.grace_period_ms;
+    bool first_launch = slot->loss && !run->attempt;
+    uint64_t relieved_ms = after(members, members->enough_ms,
+                                 first_launch ? grace_ms : TOPO_MIN(grace_ms, SRV_RETURN_MS));
     if (slot->loss && !slot->loss->in_run)
-        return after(members, slot->loss->since_ms, grace_ms);
-    /* A replica that has ended, while others run on, is not started again on a spare. */
-    bool retired =
-        run->attempt && run->state != SRV_RUN(STOPPED) && srv_run_in_progress(&members->found.run);
+        return TOPO_MIN(after(members, slot->loss->since_ms, grace_ms), relieved_ms);
+    /* A replica that has come to its end, while others run on, is not started again on a spare. */
+    const srv_run *others = &members->found.run;
+    bool retired = run->attempt && run->state != SRV_RUN(STOPPED) &&
+                   run->outcome != SRV_OUTCOME(ABANDONED) && srv_run_in_progress(others) &&
+                   run->end_unix_ms >= others->start_unix_ms;
     bool chosen_here =
         topo_spec_is_dealt(members->job->spec) || topo_assign_is_stand_in(members->job, slot->host);
     if (!slot->loss && run->outcome != SRV_OUTCOME(SUPERSEDED) && (retired || !chosen_here))
         return SRV_NEVER;
-    return after(members, TOPO_MAX(members->enough_ms, members->job_changed_ms),
-                 run->attempt ? TOPO_MIN(grace_ms, SRV_RETURN_MS) : grace_ms);
+    return relieved_ms;
 }
 
 void srv_judge_absence(srv_members *members) {
@@ -171,15 +187,21 @@ void srv_judge_absence(srv_members *members) {
     srv_track(members, &members->enough_ms, absent && spares >= needed);
 
     bool deaf = most_are_silent(members);
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         judge_world(members, world, deaf);
         for (uint32_t i = 0; world->absent && i < world->slot_count; i++) {
             srv_slot *slot = &world->slots[i];
-            slot->overdue =
-                srv_slot_is_absent(world, slot) &&
-                srv_has_expired(members, srv_run_in_progress(world->record->run)
-                                             ? deadline_in_run(members, world, slot)
-                                             : deadline_between_runs(members, world, slot));
+            slot->deadline_ms = !srv_slot_is_absent(world, slot) ? SRV_NEVER
+                                : srv_run_in_progress(world->record->run)
+                                    ? deadline_in_run(members, world, slot)
+                                    : deadline_between_runs(members, world, slot);
+            slot->overdue = srv_has_expired(members, slot->deadline_ms);
+        }
+    }
+    SRV_FOREACH_WORLD (world, members) {
+        for (uint32_t i = 0; world->absent && i < world->slot_count; i++) {
+            srv_slot *slot = &world->slots[i];
+            slot->overdue = slot->overdue && found->deadline_ms > slot->deadline_ms + TOGETHER_MS;
         }
     }
 }

@@ -24,3 +24,7 @@ bool srv_world_has_relief(const srv_members *members, const srv_world *world);
 
 /* Whether it has been waited for long enough. */
 bool srv_world_is_abandoned(srv_members *members, const srv_world *world);
+
+/* Whether a run that the store has lost would have shown itself by now. Until then no ranks are
+ * dealt and no run begins, as that would end it. */
+bool srv_has_listened(srv_members *members);

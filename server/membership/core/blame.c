@@ -53,6 +53,12 @@ static suspects find_suspects(const srv_world *world) {
     return found;
 }
 
+static const char *why_not_running(const srv_slot *slot) {
+    const srv_ticket *ticket = slot->report->ticket;
+    return ticket && ticket->position ? ": its workers had ended, and the store had lost that"
+                                      : ": its launcher was started anew";
+}
+
 /* `what` follows the name of the host. */
 static void blame_slot(const srv_members *members, const srv_slot *slot, const char *what,
                        topo_arena *arena, srv_blame *out) {
@@ -96,8 +102,7 @@ static bool blame_failure(srv_members *members, srv_world *world, const suspects
         return true;
     }
     const char *what = topo_arena_printf(
-        arena, "%s; then %s", gone->claim ? ": its launcher was started anew" : " was lost",
-        out->cause);
+        arena, "%s; then %s", gone->claim ? why_not_running(gone) : " was lost", out->cause);
     blame_slot(members, gone, what ? what : "", arena, out);
     out->rank_count = 0;
     return true;
@@ -128,7 +133,7 @@ bool srv_find_blame(srv_members *members, srv_world *world, topo_arena *arena, s
     if (found.failed)
         return blame_failure(members, world, &found, arena, out);
     if (found.anew)
-        blame_slot(members, found.anew, ": its launcher was started anew", arena, out);
+        blame_slot(members, found.anew, why_not_running(found.anew), arena, out);
     else if (found.lost && found.lost->loss->leaving)
         blame_slot(members, found.lost, " has shut down", arena, out);
     else if (found.overdue)

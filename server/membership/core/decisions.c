@@ -16,7 +16,7 @@ static bool write_runs(srv_members *members, bool may_start, topo_arena *arena) 
     srv_record records[SRV_MAX_WRITES];
     size_t count = 0;
     topo_buf bytes = {0};
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         srv_run_record *next = count < SRV_MAX_WRITES && bytes.size < MAX_WRITE_BYTES
                                    ? srv_run_advance(members, world, may_start, arena)
                                    : NULL;
@@ -86,7 +86,7 @@ static void log_run(const srv_members *members, const srv_world *world) {
 void srv_members_decided(srv_members *members, const topo_error *error, srv_time now) {
     members->now = now;
     members->deciding = false;
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         if (world->changing && !error && world->version)
             log_run(members, world);
         world->changing = false;

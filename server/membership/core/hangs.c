@@ -30,8 +30,22 @@ static srv_hang_world view_of(const srv_members *members, const srv_world *world
                             world};
 }
 
+static Topod__V1__Hang *unexplained_hang(const srv_world *world, topo_arena *arena) {
+    Topod__V1__Hang hang = TOPOD__V1__HANG__INIT;
+    hang.kind = TOPOD__V1__HANG__KIND__KIND_STUCK;
+    hang.summary = "the attempt hangs; it is not on the job's present hosts, so no rank is named";
+    const Topod__V1__Stall *at_step = NULL;
+    for (uint32_t i = 0; i < world->slot_count; i++) {
+        if (srv_hang_is_evident(progress_in(world, &world->slots[i]), &at_step))
+            return topo_arena_copy(arena, &hang, sizeof hang);
+    }
+    return NULL;
+}
+
 Topod__V1__Hang *srv_world_hang(const srv_members *members, const srv_world *world, bool failed,
                                 topo_arena *arena) {
+    if (world->detached && !failed)
+        return unexplained_hang(world, arena);
     srv_hang_world view = view_of(members, world);
     for (uint32_t i = 0; can_judge(world) && i < world->slot_count; i++) {
         if (srv_hang_suspected(world->slots[i].report->progress, failed))
@@ -52,7 +66,7 @@ static bool any_waits(const srv_world *world) {
 void srv_describe_stragglers(Topod__V1__GetStatusResponse *status, const srv_members *members,
                              topo_arena *arena) {
     status->stragglers = TOPO_ARENA_NEW(arena, Topod__V1__Straggler *, members->world_count);
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         if (!status->stragglers || !can_judge(world) || !any_waits(world))
             continue;
         srv_hang_world view = view_of(members, world);

@@ -103,7 +103,7 @@ static int newest_first(const void *left, const void *right) {
 
 Topod__V1__ListRunsResponse *srv_members_runs(const srv_members *members, topo_arena *arena) {
     size_t attempts = 0, totals = 0;
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         attempts += world->record->n_history + 1;
         totals += world->record->n_totals;
     }
@@ -112,7 +112,7 @@ Topod__V1__ListRunsResponse *srv_members_runs(const srv_members *members, topo_a
     list.independent_replicas = srv_is_independent(members);
     list.attempts = TOPO_ARENA_NEW(&scratch, srv_attempt *, attempts);
     list.totals = TOPO_ARENA_NEW(&scratch, Topod__V1__OutcomeTotal *, totals);
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         const srv_run_record *record = world->record;
         srv_attempt running = describe(record->run);
         if (scratch.failed)

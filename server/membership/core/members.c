@@ -67,7 +67,7 @@ static bool has_job(const srv_members *members) {
 }
 
 bool srv_members_is_vacant(const srv_members *members) {
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         if (world->version)
             return false;
     }
@@ -150,7 +150,7 @@ static const char *first_gone(const srv_members *members,
         if (!exists(arg, part->key))
             return part->key;
     }
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         if (world->version && !exists(arg, world->key))
             return world->key;
     }
@@ -230,6 +230,9 @@ static void attend(srv_members *members) {
     if (!has_job(members)) {
         srv_findings_free(&members->found);
         srv_sessions_end_jobless(members);
+        /* Should the job be restored, it matters that hosts were lately turned away. */
+        if (members->forgiven_ms && members->now.ms < members->forgiven_ms + SRV_RETURN_MS)
+            srv_wake_at(members, members->forgiven_ms + SRV_RETURN_MS);
     } else if (srv_members_refresh(members, members->now)) {
         log_losses(members);
         srv_refusals_forget_admitted(members);

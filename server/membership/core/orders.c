@@ -78,12 +78,10 @@ static void give_peers(srv_order *order, const srv_members *members, const srv_w
 
 /* ---- Steps ---- */
 
-bool srv_world_is_in_flux(srv_members *members, srv_world *world, const srv_claim *claim) {
-    const srv_run *run = world->record->run;
-    if (run->state == SRV_RUN(RUNNING))
-        return world->ticket || (!world->detached && !srv_world_matches_run(members, world));
-    return world->ticket ||
-           (run->outcome == SRV_OUTCOME(ABANDONED) && srv_claim_was_running(members, world, claim));
+bool srv_world_is_in_flux(const srv_members *members, srv_world *world) {
+    bool running = world->record->run->state == SRV_RUN(RUNNING);
+    return world->ticket || world->returned ||
+           (running && !world->detached && !srv_world_matches_run(members, world));
 }
 
 /* Sends away a host whose run the record is not about. Returns false if it is no such host. */
@@ -126,6 +124,13 @@ static void start_order(const srv_members *members, const srv_run *run, srv_orde
     order->run = (srv_run *)run;
 }
 
+/* No host starts late in an attempt that was taken up again. The store had forgotten it, and so
+ * may have asked a newcomer to be ready for the same number. */
+static bool may_run(const srv_run_record *record, const srv_report *report) {
+    return srv_report_is_running(record->run, report) &&
+           !(record->adopted_under && report->state == SRV_WORKERS(READY));
+}
+
 bool srv_order_in(srv_members *members, srv_world *world, const srv_claim *claim, topo_arena *arena,
                   srv_order *order) {
     const srv_run *run = world->record->run;
@@ -135,7 +140,7 @@ bool srv_order_in(srv_members *members, srv_world *world, const srv_claim *claim
     order->rank_count = world->rank_count;
     order->node_count = world->slot_count;
     order->node_rank = position < world->slot_count ? position : 0;
-    if (srv_world_is_in_flux(members, world, claim))
+    if (srv_world_is_in_flux(members, world))
         return false;
     if (conclude(members, world, report, arena, order))
         return true;
@@ -143,7 +148,7 @@ bool srv_order_in(srv_members *members, srv_world *world, const srv_claim *claim
         give_outcome(order, srv_report_is_of_run(run, report));
     } else if (run->state == SRV_RUN(RESTARTING)) {
         give(order, SRV_STEP(WAIT), run->attempt + (world->unattended_ms != SRV_NEVER));
-    } else if (position >= world->slot_count || !srv_report_is_running(run, report)) {
+    } else if (position >= world->slot_count || !may_run(world->record, report)) {
         give(order, SRV_STEP(WAIT), run->attempt + 1);
     } else {
         order->recorded = world->slots[position].done;
@@ -162,7 +167,10 @@ bool srv_order_spare(srv_members *members, const srv_claim *claim, topo_arena *a
     const srv_report *report = claim->record->report;
     srv_world *whole = members->worlds[0];
     start_order(members, run, order);
-    if (srv_world_is_in_flux(members, whole, claim))
+    /* The hosts of a run that was given up may have been cut off together with this one. */
+    bool in_doubt = run->outcome == SRV_OUTCOME(ABANDONED) && claim->record->rejoined &&
+                    !srv_has_come(members, claim->seen_ms + SRV_RETURN_MS);
+    if (in_doubt || members->found.returned || srv_world_is_in_flux(members, whole))
         return false;
     if (conclude(members, whole, report, arena, order))
         return true;

@@ -14,4 +14,4 @@ bool srv_order_spare(srv_members *members, const srv_claim *claim, topo_arena *a
                      srv_order *order);
 
 /* Whether the world's record is about to change, for what a claim reports or for the job. */
-bool srv_world_is_in_flux(srv_members *members, srv_world *world, const srv_claim *claim);
+bool srv_world_is_in_flux(const srv_members *members, srv_world *world);

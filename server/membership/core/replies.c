@@ -52,7 +52,7 @@ static void add_endings(srv_round *round) {
     if (round->arena.failed)
         return;
     size_t count = 0;
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         if (world->record->run->attempt)
             worlds[count++] = world;
     }
@@ -103,9 +103,10 @@ typedef struct {
     size_t replica_count;
 } draft;
 
+/* The job's ranks mean nothing while it runs on other hosts than they are on. */
 static uint32_t rank_count_of(const draft *self) {
     const srv_members *members = self->members;
-    return srv_has_ranks(members, self->claim)
+    return srv_has_ranks(members, self->claim) && !members->worlds[0]->detached
                ? topo_devices_ranks_on(&members->job->devices, self->claim->host)
                : 0;
 }
@@ -145,7 +146,7 @@ static bool make_orders(draft *self) {
     for (size_t i = 0; self->replicas && i < record->n_replicas; i++) {
         uint32_t number = record->replicas[i]->replica + 1;
         srv_world *world = number < members->world_count ? members->worlds[number] : NULL;
-        if (world && (srv_world_is_in_flux(members, world, self->claim) ||
+        if (world && (srv_world_is_in_flux(members, world) ||
                       (srv_claim_position(world, self->claim) < world->slot_count &&
                        !add_replica(self, world))))
             return false;
@@ -209,8 +210,8 @@ static bool send_reply(draft *self, const srv_round *round, const srv_session *s
     reply.ranks = own->ranks;
     reply.devices = own->devices;
     reply.n_ranks = reply.n_devices = own->n_ranks;
-    reply.spare = srv_is_assigned(members) && !own->n_ranks && own->step != SRV_STEP(RUN) &&
-                  !self->replica_count;
+    reply.spare = (srv_is_assigned(members) || members->found.detached) && !own->n_ranks &&
+                  !claim->detached && !self->replica_count;
     reply.node_rank = own->n_ranks ? claim->host : 0;
     reply.step = own->step;
     reply.attempt = own->attempt;

@@ -75,12 +75,16 @@ bool srv_report_is_of_run(const srv_run *run, const srv_report *report) {
            report->attempt <= run->attempt;
 }
 
+bool srv_ticket_is_of_attempt(const srv_run *run, const srv_ticket *ticket) {
+    return compare_starts(ticket, run) == 0;
+}
+
 bool srv_report_is_of_attempt(const srv_run *run, const srv_report *report) {
     if (report->attempt != run->attempt || !srv_report_is_of_run(run, report))
         return false;
     /* A host that is only READY may still have the ticket of the attempt before. */
     return !report->ticket || report->state == SRV_WORKERS(READY) ||
-           compare_starts(report->ticket, run) == 0;
+           srv_ticket_is_of_attempt(run, report->ticket);
 }
 
 bool srv_has_last_word(const srv_members *members, const srv_claim_record *claim) {

@@ -55,6 +55,8 @@ bool srv_report_is_obsolete(const srv_members *members, const srv_run *run,
 /* Whether it is about any attempt of `run`. */
 bool srv_report_is_of_run(const srv_run *run, const srv_report *report);
 
+bool srv_ticket_is_of_attempt(const srv_run *run, const srv_ticket *ticket);
+
 /* Whether it is about the latest attempt, in whatever state that is. */
 bool srv_report_is_of_attempt(const srv_run *run, const srv_report *report);
 

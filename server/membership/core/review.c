@@ -29,9 +29,13 @@ static void add_to_sum(srv_findings *found, const srv_run *run) {
     found->first_attempt += run->attempt ? srv_run_first_attempt(run) - 1 : 0;
     found->run.attempt += run->attempt;
     found->run.restart_count += run->restart_count;
+    if (srv_run_in_progress(run) &&
+        (!found->run.start_unix_ms || run->start_unix_ms < found->run.start_unix_ms))
+        found->run.start_unix_ms = run->start_unix_ms;
     if (urgency_of(run->state) <= urgency_of(found->run.state))
         return;
     found->run.state = run->state;
+    found->run.outcome = run->outcome;
     found->run.cause = run->cause;
     found->run.exit_code = run->exit_code;
 }
@@ -71,7 +75,8 @@ bool srv_report_is_of_job(const srv_members *members, const srv_report *report) 
 static bool lay_out(srv_members *members, srv_world *world) {
     const srv_run_record *record = world->record;
     world->ticket = NULL;
-    world->detached = srv_world_is_detached(members, world);
+    world->returned = false;
+    members->found.detached |= world->detached = srv_world_is_detached(members, world);
     world->slot_count = world->detached ? record->host_count : world->host_count;
     if (!(world->slots = TOPO_ARENA_NEW(&members->found.arena, srv_slot, world->slot_count)))
         return false;
@@ -96,13 +101,18 @@ static bool lay_out(srv_members *members, srv_world *world) {
     return true;
 }
 
-/* Finds what a claim's tickets show: an attempt that the store lacks, or a part in a detached one.
+/* Finds what a claim shows: an attempt that the store lacks or gave up, or a part in a detached
+ * one.
  */
-static bool read_tickets(srv_members *members, srv_claim *claim) {
+static bool read_reports(srv_members *members, srv_claim *claim) {
     const srv_report *report;
     uint32_t number;
+    claim->detached = false;
     for (size_t i = 0; (report = srv_report_at(claim->record, i, &number)); i++) {
         const srv_ticket *ticket = report->ticket;
+        if (srv_record_of(members, number)->run->outcome == SRV_OUTCOME(ABANDONED) &&
+            srv_claim_was_running(members, members->worlds[number], claim))
+            members->found.returned = members->worlds[number]->returned = true;
         srv_world *world = ticket ? srv_world_open(members, number) : NULL;
         if (ticket && !world)
             return false;
@@ -111,11 +121,11 @@ static bool read_tickets(srv_members *members, srv_claim *claim) {
         if (srv_report_is_ahead(members, world->ticket ? world->ticket->run : world->record->run,
                                 report)) {
             world->ticket = ticket;
-        } else if (world->detached && srv_report_is_running(world->record->run, report) &&
-                   ticket->run->attempt == report->attempt &&
+        } else if (world->detached && srv_ticket_is_of_attempt(world->record->run, ticket) &&
                    ticket->position - 1 < world->slot_count) {
             world->slots[ticket->position - 1].claim = claim;
             world->slots[ticket->position - 1].report = report;
+            claim->detached = true;
         }
     }
     return true;
@@ -155,26 +165,29 @@ static uint64_t last_sign_of_life(const srv_members *members) {
 static void sort_claims(srv_members *members) {
     srv_findings *found = &members->found;
     bool in_progress = srv_run_in_progress(&found->run);
-    uint64_t dead_ms = found->attended ? SRV_NEVER : last_sign_of_life(members), devices = 0;
+    bool independent = srv_is_independent(members);
+    uint64_t dead_ms = found->attended && !independent ? SRV_NEVER : last_sign_of_life(members);
+    uint64_t devices = 0;
     TOPO_LIST_FOREACH (link, &members->claims) {
         srv_claim *claim = SRV_CLAIM_AT(link);
         if (claim->verdict != SRV_CLAIM_STANDS)
             continue;
         found->standing++;
+        if (claim->record->rejoined && !found->rejoined_ms)
+            found->rejoined_ms = claim->seen_ms;
         bool of_job = srv_report_is_of_job(members, claim->record->report);
         bool spare = !srv_has_ranks(members, claim);
         /* One that started after the run had died was asked to stand by before that was known. */
         bool too_late = spare && !claim->record->rejoined && claim->seen_ms >= dead_ms;
         claim->standing_by = in_progress && of_job && !too_late;
-        const srv_world *whole = members->worlds[0];
-        if (!spare || srv_claim_position(whole, claim) < whole->slot_count)
+        if (!spare || claim->detached)
             continue;
         found->spares[found->spare_count++] = claim;
         if (!srv_spare_is_fit(members, claim))
             continue;
         found->fit_spares++;
         found->standing_by += claim->standing_by;
-        found->newcomers += !of_job;
+        found->newcomers += independent ? !claim->standing_by : !of_job;
         devices += TOPO_MAX(claim->record->host->devices, 1);
     }
     if (!srv_is_assigned(members))
@@ -197,7 +210,7 @@ static void classify_hosts(srv_members *members) {
     srv_findings *found = &members->found;
     for (uint32_t i = 0; i < devices->node_count; i++)
         members->hosts[i].state = members->hosts[i].claim ? SRV_HOST_PRESENT : SRV_HOST_DONE;
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         Topod__V1__RunState state = world->record->run->state;
         bool done_counts =
             !world->detached && (state == SRV_RUN(RUNNING) ||
@@ -232,17 +245,17 @@ bool srv_review(srv_members *members) {
     found->spares = TOPO_ARENA_NEW(&found->arena, srv_claim *, members->claim_count);
     if (!found->spares || !srv_admit(members) || !sum_runs(members))
         return false;
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         if (!lay_out(members, world))
             return false;
     }
     TOPO_LIST_FOREACH (link, &members->claims) {
         srv_claim *claim = SRV_CLAIM_AT(link);
-        if (claim->verdict == SRV_CLAIM_STANDS && !read_tickets(members, claim))
+        if (claim->verdict == SRV_CLAIM_STANDS && !read_reports(members, claim))
             return false;
     }
-    SRV_FOREACH_WORLD(world, members)
-    found->attended |= srv_run_in_progress(world->record->run) && has_veteran(world);
+    SRV_FOREACH_WORLD (world, members)
+        found->attended |= srv_run_in_progress(world->record->run) && has_veteran(world);
     sort_claims(members);
     /* Until ranks are dealt again, a run has only spares. */
     found->attended |= !srv_is_assigned(members) && found->standing_by;

@@ -103,7 +103,8 @@ static bool start_attempt(draft *self) {
     srv_world *world = self->world;
     srv_run *run = self->run;
     bool restart = run->state == SRV_RUN(RESTARTING);
-    if (!all_ready(world, run->attempt + !restart) || (restart && !has_backed_off(self)))
+    if (!all_ready(world, run->attempt + !restart) ||
+        !(restart ? has_backed_off(self) : srv_has_listened(self->members)))
         return false;
     if (restart) {
         set_suspect_aside(self);
@@ -145,23 +146,12 @@ static void adopt(draft *self, const srv_ticket *ticket) {
     next->done = (ProtobufCBinaryData){0};
 }
 
-static bool revive(draft *self) {
-    if (self->run->outcome != SRV_OUTCOME(ABANDONED))
-        return false;
-    bool returned = false;
-    TOPO_LIST_FOREACH (link, &self->members->claims) {
-        const srv_claim *claim = SRV_CLAIM_AT(link);
-        returned |= claim->verdict == SRV_CLAIM_STANDS &&
-                    srv_claim_was_running(self->members, self->world, claim);
-    }
-    if (!returned)
-        return false;
+static void revive(draft *self) {
     srv_history_retract(self->next, self->arena);
     self->run->state = SRV_RUN(RUNNING);
     self->run->end_unix_ms = 0;
     self->run->outcome = SRV_OUTCOME(UNSPECIFIED);
     self->run->cause = "";
-    return true;
 }
 
 /* ---- Ending ---- */
@@ -304,8 +294,10 @@ static bool advance(draft *self, bool may_start) {
     srv_blame blame;
     if (world->ticket)
         adopt(self, world->ticket);
+    else if (world->returned)
+        revive(self);
     else if (!srv_run_in_progress(self->run))
-        return revive(self) || (may_start && start_attempt(self));
+        return may_start && start_attempt(self);
     else if (running && !world->detached && !srv_world_matches_run(self->members, world))
         follow_change(self);
     else if (!running && !world->rank_count)

@@ -184,6 +184,8 @@ static void end_jobless(srv_members *members, srv_session *session, const srv_cl
                        members->config.job);
     else
         topo_error_set(&error, TOPO_NOT_FOUND, "there is no job %s", members->config.job);
+    if (error.code == TOPO_UNAVAILABLE)
+        members->forgiven_ms = members->now.ms;
     end(members, session, &error, false);
 }
 

@@ -41,6 +41,7 @@ typedef struct srv_claim {
     srv_verdict verdict;
     const struct srv_claim *rival;
     bool standing_by; /* it has been a spare of the run in progress */
+    bool detached;    /* it has a part in a world that is */
 } srv_claim;
 
 /* One presence record. */
@@ -87,7 +88,8 @@ typedef struct {
     const srv_report *report; /* about this world; empty if there is none */
     const srv_loss *loss;     /* or NULL */
     bool done;                /* the store has it that its workers succeeded */
-    bool overdue;             /* it has been waited for long enough */
+    bool overdue;             /* it has been waited for long enough, which is until: */
+    uint64_t deadline_ms;
 } srv_slot;
 
 /* The ranks that start and stop together: those of the whole job, which is world 0, or those of
@@ -116,6 +118,7 @@ typedef struct {
     const srv_ticket *ticket; /* of an attempt that the store has yet to hear of, or NULL */
     bool detached;            /* its attempt runs on other hosts than the job now gives it */
     bool held;                /* its hosts' silence says nothing about them */
+    bool returned;            /* it was abandoned, and a host is back with its workers */
     srv_slot *slots;
     uint32_t slot_count, absent;
     char key[];
@@ -183,8 +186,9 @@ typedef struct {
     uint64_t first_attempt; /* of that */
     srv_run **replicas;     /* the run of each that is independent */
     size_t replica_count;
-    bool attended;        /* some host of a run in progress is here */
-    bool held;            /* some world is */
+    bool attended;                 /* some host of a run in progress is here */
+    bool held, detached, returned; /* some world is */
+    uint64_t rejoined_ms; /* when the first came that had been with a daemon before; or 0 */
     uint64_t deadline_ms; /* the next time at which a host is judged, or SRV_NEVER */
     uint64_t timer_ms;    /* the next time at which anything else changes, or SRV_NEVER */
 } srv_findings;

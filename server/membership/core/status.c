@@ -258,7 +258,7 @@ Topod__V1__GetStatusResponse *srv_members_status(srv_members *members, topo_aren
 /* ---- For changes ---- */
 
 bool srv_members_pin(const srv_members *members, uint64_t revision) {
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         if (srv_run_in_progress(world->record->run) && world->record->run->revision == revision)
             return true;
     }
@@ -276,7 +276,7 @@ bool srv_members_describe_present(srv_members *members, const topo_job *next, sr
     size_t count = current ? members->found.standing : members->claim_count;
     uint64_t revision = 0;
     uint32_t running = 0, restarting = 0;
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         if (world->record->run->state != SRV_RUN(RUNNING))
             continue;
         running++;

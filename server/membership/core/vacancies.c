@@ -125,13 +125,16 @@ static topo_assign_request make_request(survey *self, bool with_suspects) {
     uint32_t host_count = members->job->devices.node_count, absent = 0;
     topo_vacancy *vacancies = TOPO_ARENA_NEW(self->arena, topo_vacancy, host_count);
     topo_candidate *spares = TOPO_ARENA_NEW(self->arena, topo_candidate, found->fit_spares);
-    topo_assign_request request = {vacancies, 0, spares, 0, .may_shrink = self->restarting};
-    for (uint32_t i = 0; vacancies && i < host_count; i++) {
+    uint32_t *devices = TOPO_ARENA_NEW(self->arena, uint32_t, host_count);
+    topo_assign_request request = {vacancies, 0, spares, 0, self->restarting, .devices = devices};
+    for (uint32_t i = 0; vacancies && devices && i < host_count; i++) {
+        const srv_claim *claim = members->hosts[i].claim;
+        devices[i] = claim ? claim->record->host->devices : 0;
         standing how =
             with_suspects && self->standings[i] == SUSPECT ? KEEPS_RANKS : self->standings[i];
         if (how != KEEPS_RANKS)
             vacancies[request.vacancy_count++] = srv_vacancy_of(members, i, self->reasons[i]);
-        absent += how == KEEPS_RANKS && !members->hosts[i].claim;
+        absent += how == KEEPS_RANKS && !claim;
         request.may_shrink &= how != MAY_RETURN;
     }
     for (size_t i = 0; spares && i < found->spare_count; i++) {
@@ -159,7 +162,7 @@ static topo_assign_result ask(survey *self, bool with_suspects) {
 
 static bool is_worth_a_survey(const srv_members *members) {
     const srv_findings *found = &members->found;
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         /* The job's hosts are not those that run, and a change would end their attempt. */
         if (world->ticket || (world->detached && world->record->adopted_under))
             return false;
@@ -181,6 +184,10 @@ static bool awaits_hosts(srv_members *members) {
            !has_been_quiet(members, SRV_RETURN_MS);
 }
 
+static bool has_waited_to_deal(srv_members *members, const topo_assign_result *deal) {
+    return srv_has_listened(members) && (!deal->warning || has_been_quiet(members, DEAL_QUIET_MS));
+}
+
 static bool has_waited_to_grow(srv_members *members, const srv_assignment *grown) {
     return srv_has_come(members, members->growable_ms +
                                      (grown->data_parallel_size ? GROW_MS : GROW_FULLY_MS));
@@ -192,7 +199,7 @@ srv_plan srv_plan_assignment(srv_members *members, topo_arena *arena) {
     if (is_worth_a_survey(members) &&
         (self.standings = TOPO_ARENA_NEW(arena, uint8_t, members->job->devices.node_count)) &&
         (self.reasons = TOPO_ARENA_NEW(arena, const char *, members->job->devices.node_count))) {
-        SRV_FOREACH_WORLD(world, members) {
+        SRV_FOREACH_WORLD (world, members) {
             if (srv_run_in_progress(world->record->run))
                 list_suspects(&self, world->record);
             if (world->record->run->state != SRV_RUN(RUNNING))
@@ -206,7 +213,8 @@ srv_plan srv_plan_assignment(srv_members *members, topo_arena *arena) {
             plan.change = ask(&self, true);
         topo_map_fini(&self.suspects);
     }
-    if (plan.change.warning && !srv_is_assigned(members) && !has_been_quiet(members, DEAL_QUIET_MS))
+    if (plan.change.assignment && !srv_is_assigned(members) &&
+        !has_waited_to_deal(members, &plan.change))
         plan.change.assignment = NULL;
     bool growth = plan.change.assignment && topo_job_is_shrunk(members->job) &&
                   members->found.run.state == SRV_RUN(RUNNING);

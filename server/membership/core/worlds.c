@@ -65,7 +65,7 @@ bool srv_worlds_divide(srv_members *members, const topo_job *job, topo_arena *ar
         if (arena->failed || !srv_world_open(members, number))
             return false;
     }
-    SRV_FOREACH_WORLD(world, members) {
+    SRV_FOREACH_WORLD (world, members) {
         world->rank_count = size_of_world(job, world->number);
         world->digested = false;
         world->hosts = world->number ? hosts : NULL;

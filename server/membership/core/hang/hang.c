@@ -39,6 +39,10 @@ static bool has_step(const Topod__V1__Stall *stall) {
     return stall && stall->reported_case == TOPOD__V1__STALL__REPORTED_STEP;
 }
 
+static bool can_lag(const Topod__V1__Stall *stall) {
+    return has_step(stall) && stall->state != TOPOD__V1__STALL__STATE__STATE_EXITED;
+}
+
 static bool waited_too_long(const Topod__V1__Progress *host, const Topod__V1__Stall *stall,
                             bool failed) {
     return srv_stall_pending(stall, 0) && (is_overdue(host, stall) || (failed && stall->timed_out));
@@ -50,6 +54,18 @@ bool srv_hang_suspected(const Topod__V1__Progress *progress, bool failed) {
         if (waited_too_long(progress, stall, failed) ||
             (has_step(stall) && is_overdue(progress, stall)))
             return true;
+    }
+    return false;
+}
+
+bool srv_hang_is_evident(const Topod__V1__Progress *progress, const Topod__V1__Stall **at_step) {
+    for (size_t i = 0; progress && i < progress->n_stalls; i++) {
+        const Topod__V1__Stall *stall = progress->stalls[i];
+        bool stuck_at_step = can_lag(stall) && is_overdue(progress, stall);
+        if (waited_too_long(progress, stall, false) ||
+            (stuck_at_step && *at_step && (*at_step)->step != stall->step))
+            return true;
+        *at_step = stuck_at_step ? stall : *at_step;
     }
     return false;
 }
@@ -182,10 +198,6 @@ static bool judge_collectives(inquiry *self) {
 }
 
 /* ---- Programs that report their steps ---- */
-
-static bool can_lag(const Topod__V1__Stall *stall) {
-    return has_step(stall) && stall->state != TOPOD__V1__STALL__STATE__STATE_EXITED;
-}
 
 /* The ranks at the lowest step are at fault, if another has been past it for the time-out. */
 static bool judge_steps(const srv_waits *waits, srv_finding *finding) {

@@ -26,6 +26,10 @@ extern const Topod__V1__Progress srv_no_progress;
 /* Whether srv_hang_find() is worth calling on account of this host. `progress` may be NULL. */
 bool srv_hang_suspected(const Topod__V1__Progress *progress, bool failed);
 
+/* Whether some rank waits too long, which needs no knowledge of the job. Give each host's in turn,
+ * with one `*at_step` that starts as NULL. */
+bool srv_hang_is_evident(const Topod__V1__Progress *progress, const Topod__V1__Stall **at_step);
+
 /* The verdict, in the job's ranks, or NULL if there is none yet or `arena` has failed. With
  * `failed` a worker has failed, and the question is also whether it only timed out waiting for
  * another. It takes time in proportion to the ranks. */
