@@ -114,8 +114,8 @@ bool srv_world_is_relaunched(srv_members *members, const srv_world *world) {
     /* If the daemon saw each of them go, and each has a successor, there is nobody to wait for. */
     bool seen_to_go = !absent && !world->detached && world->unattended_ms > members->forgiven_ms &&
                       world->unattended_ms > world->changed_ms;
-    return seen_to_go ||
-           srv_has_expired(members, after(members, world->unattended_ms, SRV_RETURN_MS));
+    uint64_t since_ms = TOPO_MAX(world->unattended_ms, found->hearing_ms);
+    return seen_to_go || srv_has_expired(members, after(members, since_ms, SRV_RETURN_MS));
 }
 
 bool srv_world_has_relief(const srv_members *members, const srv_world *world) {

@@ -172,7 +172,8 @@ static void sort_claims(srv_members *members) {
         srv_claim *claim = SRV_CLAIM_AT(link);
         if (claim->verdict != SRV_CLAIM_STANDS)
             continue;
-        found->standing++;
+        if (!found->standing++)
+            found->hearing_ms = claim->seen_ms;
         if (claim->record->rejoined && !found->rejoined_ms)
             found->rejoined_ms = claim->seen_ms;
         bool of_job = srv_report_is_of_job(members, claim->record->report);

@@ -188,6 +188,7 @@ typedef struct {
     size_t replica_count;
     bool attended;                 /* some host of a run in progress is here */
     bool held, detached, returned; /* some world is */
+    uint64_t hearing_ms;  /* when the first came that still stands: since then, others could have */
     uint64_t rejoined_ms; /* when the first came that had been with a daemon before; or 0 */
     uint64_t deadline_ms; /* the next time at which a host is judged, or SRV_NEVER */
     uint64_t timer_ms;    /* the next time at which anything else changes, or SRV_NEVER */
