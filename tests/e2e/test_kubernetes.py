@@ -57,8 +57,8 @@ class Namespace:
         text = text.replace("namespace: default}", f"namespace: {self.name}}}")
         assert self.kubectl("apply", "-f-", input=text).stderr == ""
 
-    def helm(self, chart, values):
-        words = "-n", self.name, "--set", f"insecure=true,{values}"
+    def helm(self, chart, values, *flags):
+        words = "-n", self.name, "--set", f"insecure=true,{values}", *flags
         return self.cluster.run("helm", "upgrade", "--install", "topod", chart, *words).stdout
 
     def pods(self, count, selector="", placed=False):
@@ -141,7 +141,7 @@ def test_a_release_of_the_first_chart_upgrades_with_its_data(namespace):
     assert namespace.get("statefulset", "topod")["metadata"]["uid"] == workload
     namespace.cluster.run("sh", "-c", re.search(r"kubectl .* patch pvc .*", notes)[0])
     assert size_of(namespace, claim) == "10Gi"
-    namespace.helm(CHART, ON_ETCD)
+    namespace.helm(CHART, ON_ETCD, "--reuse-values")
     namespace.pods(3)
     assert size_of(namespace, claim) == "10Gi"
 

@@ -99,6 +99,8 @@ def test_a_replacement_that_cuts_a_listed_jobs_group_says_so(site, tmp_path):
     cut = "ranks 0-1 are in a (a1) and b (b1)"
     assert cut in site.daemon.ctl("replace", "job", "a2", "b1").stderr
     assert cut in site.daemon.ctl("status", "job").stdout
+    site.start("a1")
+    site.hosts["a1"].wait_for_log(cut)
 
 
 def test_a_run_shrinks_and_grows_by_whole_racks(site):
@@ -109,3 +111,15 @@ def test_a_run_shrinks_and_grows_by_whole_racks(site):
     site.runs_on("b1 b2")
     site.start("a3")
     site.runs_on("b1 b2 a2 a3")
+
+
+def test_a_loss_is_made_up_from_devices_that_were_idle(site):
+    site.daemon.ctl("apply", "job", "--dp", 2, "--min-dp", 1)
+    site.start("a1 a2")
+    site.runs_on("a1 a2")
+    site.start("a3", devices=2)
+    site.wait_for_spares("a3")
+    site.hosts["a1"].kill()
+    site.runs_on("a3 a2")
+    site.hosts["a2"].kill()
+    site.runs_on("a3 a3")

@@ -84,7 +84,7 @@ static bool prepare(srv_round *round) {
     common->grace_period_ms = members->config.grace_period_ms;
     common->rank_count = members->job->layout.rank_count;
     common->node_count = members->job->devices.node_count;
-    if (topo_spec_is_dealt(members->job->spec) && srv_is_assigned(members)) {
+    if (members->job->assignment && srv_is_assigned(members)) {
         common->warnings = members->job->warnings;
         common->n_warnings = members->job->warning_count;
     }
