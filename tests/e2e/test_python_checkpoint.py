@@ -102,11 +102,13 @@ def test_large_cuts_come_out_whole_from_python_and_from_extract(
     assert np.array_equal(load_file(tmp_path / "out")["w"].values, expected)
 
 
-def test_a_file_that_shrinks_after_its_header_was_read_is_refused(daemon, client, tmp_path):
-    path = tmp_path / "model.safetensors"
-    save_file(path, {"w": random_tensor([64, 1 << 19], "U8")})
-    client.apply(job_spec(model={"tensors": [{"name": "w", "shape": [64, 1 << 19]}]}))
-    checkpoint, (shard,) = Checkpoint(path), shards_of(daemon, 0)
+@pytest.mark.parametrize("dim", [0, 1], ids=["rows", "columns"])
+def test_a_file_that_shrinks_after_its_header_was_read_is_refused(daemon, client, tmp_path, dim):
+    path, shape = tmp_path / "model.safetensors", [1024, 1 << 15]
+    save_file(path, {"w": random_tensor(shape, "U8")})
+    tensor = {"name": "w", "shape": shape, "splits": [{"dim": dim, "axes": ["tp"]}]}
+    client.apply(job_spec(tp=2, model={"tensors": [tensor]}))
+    checkpoint, (shard,) = Checkpoint(path), shards_of(daemon, 1)
     os.truncate(path, path.stat().st_size - 1)
     with pytest.raises(topod.Error, match="cut short while it was read"):
         checkpoint.read(shard)

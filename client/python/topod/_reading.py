@@ -1,12 +1,13 @@
 """Reads runs of bytes from files straight into their places, in few and large reads.
 
-A cut of columns is one short run a row. One read takes hundreds of them, and what lies between
-them goes to a scratch buffer: that is quicker than a read for each, from a disk or from its cache.
+A cut of columns is one short run a row. Hundreds of rows are mapped at once and their runs copied
+out: that is quicker than a read for each, from a disk or from its cache.
 """
 
 import concurrent.futures
 import contextlib
 import dataclasses
+import errno
 import mmap
 import os
 import pathlib
@@ -17,19 +18,20 @@ from ._errors import Error
 
 _MAX_GAP = 128 << 10  # runs that are further apart get a read each
 _READ_SIZE = 8 << 20
-_MAX_PARTS = 1024  # IOV_MAX
 _THREADS = 8
 _HUGE_PAGE = 2 << 20
+_MADV_POPULATE_READ = 22
 
 
 @dataclasses.dataclass
 class Read:
-    """The bytes from `offset` up to `end` go to `parts`, one after another."""
+    """The `length` bytes at each of `sources` go to its target in `out`."""
 
     path: pathlib.Path
-    offset: int
-    end: int
-    parts: list[memoryview]
+    sources: range
+    targets: range
+    length: int
+    out: memoryview
 
 
 def allocate(size: int) -> bytearray | mmap.mmap:
@@ -46,31 +48,54 @@ def plan(
     path: pathlib.Path, sources: range, targets: range, length: int, out: memoryview
 ) -> Iterator[Read]:
     """The reads that put the `length` bytes at each of `sources` at its target in `out`."""
-    gap = sources.step - length
-    if gap > _MAX_GAP or length > _READ_SIZE or len(sources) == 1:
+    if sources.step - length > _MAX_GAP or length > _READ_SIZE:
         for source, target in zip(sources, targets, strict=True):
-            for start in range(0, length, _READ_SIZE):
-                end = min(start + _READ_SIZE, length)
-                yield Read(path, source + start, source + end, [out[target + start : target + end]])
-        return
-    count = min(_READ_SIZE // sources.step + 1, _MAX_PARTS // 2)
-    for first in range(0, len(sources), count):
-        places = [out[target : target + length] for target in targets[first : first + count]]
-        parts = [memoryview(bytearray(gap))] * (2 * len(places) - 1)
-        parts[::2] = places
-        yield Read(path, sources[first], sources[first + len(places) - 1] + length, parts)
+            for at in range(0, length, _READ_SIZE):
+                here, there = (range(each + at, each + at + 1) for each in (source, target))
+                yield Read(path, here, there, min(_READ_SIZE, length - at), out)
+    elif length:
+        count = _READ_SIZE // max(sources.step, length) + 1
+        for at in range(0, len(sources), count):
+            yield Read(path, sources[at : at + count], targets[at : at + count], length, out)
+
+
+def _read_one(file: int, read: Read) -> None:
+    rest = read.out[read.targets[0] :][: read.length]
+    while rest:
+        got = os.preadv(file, [rest], read.sources[0] + read.length - len(rest))
+        if not got:
+            raise EOFError
+        rest = rest[got:]
+
+
+def _map(file: int, start: int, end: int) -> mmap.mmap:
+    """With every page present, so that a failure to read one is an exception, and not SIGBUS."""
+    if end > os.fstat(file).st_size:
+        raise EOFError
+    flags = mmap.MAP_PRIVATE | getattr(mmap, "MAP_POPULATE", 0)
+    mapped = mmap.mmap(file, end - start, flags, mmap.PROT_READ, offset=start)
+    try:
+        mapped.madvise(_MADV_POPULATE_READ)  # the flag lets other threads run, but tells no error
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # which Linux says before 5.14
+            raise OSError(errno.EIO, os.strerror(errno.EIO)) from error
+    return mapped
+
+
+def _read_many(file: int, read: Read) -> None:
+    out, length = read.out, read.length
+    start = read.sources[0] - read.sources[0] % mmap.ALLOCATIONGRANULARITY
+    with _map(file, start, read.sources[-1] + length) as mapped, memoryview(mapped) as rows:
+        for source, target in zip(read.sources, read.targets, strict=True):
+            out[target : target + length] = rows[source - start : source - start + length]
 
 
 def _perform(read: Read) -> None:
     try:
         with read.path.open("rb", buffering=0) as file:
-            offset, parts = read.offset, read.parts
-            while (offset := offset + (got := os.preadv(file.fileno(), parts, offset))) < read.end:
-                if not got:
-                    raise Error("FAILED_PRECONDITION", f"{read.path}: cut short while it was read")
-                while got >= len(parts[0]):
-                    got -= len(parts.pop(0))
-                parts[0] = parts[0][got:]
+            (_read_one if len(read.sources) == 1 else _read_many)(file.fileno(), read)
+    except EOFError:
+        raise Error("FAILED_PRECONDITION", f"{read.path}: cut short while it was read") from None
     except OSError as error:
         raise Error("FAILED_PRECONDITION", f"{read.path}: {error.strerror}") from error
 
