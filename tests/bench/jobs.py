@@ -99,7 +99,7 @@ def _apply_and_restore(run, count):
 def restore(run):
     table = Table("Time to apply jobs, and to restore them into an empty daemon", "s")
     few, many = run.scaled(1500), run.scaled(15_000)
-    for _ in range(run.few_rounds):
+    for _ in range(run.long_rounds):
         for count in (few, many):
             applying, restoring = _apply_and_restore(run, count)
             table.add(f"apply {count:,}", applying)

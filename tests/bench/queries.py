@@ -100,7 +100,7 @@ def connections(run):
     for number in range(run.rounds):
         # The peers take long, and are far behind.
         every = [*questions.SERVERS, questions.CHECKING]
-        for name in every if number < run.few_rounds else ["topod", "floor"]:
+        for name in every if number < run.long_rounds else ["topod", "floor", questions.CHECKING]:
             with questions.serve(name, run.scratch, run.stored) as target:
                 measure(name, target, count)
     for _ in range(run.few_rounds):

@@ -46,9 +46,10 @@ class Run:
     def __init__(self, arguments, folder):
         self.scratch = processes.Scratch(folder)
         self._divisor = 10 if arguments.quick else 1
-        self.rounds = arguments.rounds or (3 if arguments.quick else 11)
-        # For what takes many seconds a round.
+        self.rounds = arguments.rounds or (3 if arguments.quick else 5)
+        # For what takes many seconds a round, and for what takes half a minute.
         self.few_rounds = arguments.rounds or (1 if arguments.quick else 3)
+        self.long_rounds = arguments.rounds or 1
         self.torch_python = arguments.torch_python if arguments.torch_python.exists() else None
         with processes.topod(self.scratch) as server:
             replies = sorted(questions.ranks_of(self.scratch, server).replies, key=len)

@@ -58,7 +58,7 @@ def startup(run):
     identity = authority.issue("127.0.0.1", "*.topod.test")
     digest = hashlib.sha256(TOKEN.encode()).hexdigest()
     access = run.scratch.file(f"ada operator * sha256:{digest}\n".encode())
-    for _ in range(run.few_rounds):
+    for _ in range(run.long_rounds):
         with processes.topod(
             run.scratch, *identity.daemon_flags, "--access-file", access
         ) as server:
