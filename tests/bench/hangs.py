@@ -149,13 +149,16 @@ def _running(run, count):
 
 def _crowd(run, count, quiet, judging):
     """Advancing hosts do as real ones: they tell their shares, and then nothing. See `watching`."""
-    advancing = {"progress": {"timeout_ms": 60_000, "waiting_percent": [30] * 8}}
+    progress = {"timeout_ms": 60_000, "waiting_percent": [30] * 8}
+    # Beforehand, since no ping is answered meanwhile.
+    idle = [_host(number) for number in range(count)]
+    advancing = [_host(number, progress=progress) for number in range(count)]
+    early, late = ([_stalled(n, count, ms) for n in range(count)] for ms in (30_000, 60_000))
     with _running(run, count) as (server, load):
-        for name, report in ("idle", {}), ("advancing", advancing):
-            load.send([_host(number, **report) for number in range(count)])
+        for name, reports in ("idle", idle), ("advancing", advancing):
+            load.send(reports)
             load.idle(SETTLE_S)
             quiet.add(name, server.cost_us(load.idle, QUIET_S) / 1000)
-        early, late = ([_stalled(n, count, ms) for n in range(count)] for ms in (30_000, 60_000))
         before = server.cpu_us()
         load.send(early)
         load.idle(SETTLE_S)
