@@ -8,7 +8,8 @@ import pytest
 
 from harness.daemon import topoctl
 from harness.launch import sh
-from harness.paths import BUILD, ROOT, SANITIZE, TOPOCTL, tool
+from harness.paths import BUILD, ROOT, SANITIZE, TOPOCTL, clean_environment, tool
+from harness.web import metrics
 from harness.wire import job_spec
 
 # Rank 1 stops reporting at step 3. With WAIT, the others stop at step 4, as if they waited for it.
@@ -68,6 +69,9 @@ def test_a_shell_script_reports_its_steps(daemon, pair, others_wait):
 def test_a_python_program_reports_its_steps_and_shows_its_stack(daemon, pair):
     hosts = pair([sys.executable, "-c", PYTHON], PYTHONPATH=ROOT / "client/python")
     hold_that_rank_1_hung(daemon, hosts)
+    ask = "import topod; h = topod.connect().status('job').run.hang; print(h.kind, h.ranks)"
+    env = clean_environment(PYTHONPATH=ROOT / "client/python", TOPOD_SERVER=daemon.address)
+    assert subprocess.check_output([sys.executable, "-c", ask], env=env) == b"behind (1,)\n"
     assert "in load_batch" in hosts[1].log and "load_batch" not in hosts[0].log
 
 
@@ -86,6 +90,48 @@ def test_a_hang_costs_one_restart_and_leaves_nothing_for_the_next_attempt(daemon
         host.exits(0, "rank 1 hangs")
     outcomes = [each["outcome"] for each in daemon.ctl_json("runs", "job")["attempts"]]
     assert outcomes == ["OUTCOME_SUCCEEDED", "OUTCOME_HUNG"]
+
+
+def test_a_host_that_hangs_twice_gives_way_and_the_time_is_counted(start_daemon, launch):
+    daemon = start_daemon("--http-listen", "127.0.0.1:0")
+    daemon.connect().apply(job_spec(dp=2, hosts="n0,n1,n2"))
+    command = sh(f"[ $TORCHELASTIC_RESTART_COUNT = 2 ] && exec printenv RANK\n{SHELL}")
+    flags = ["--hang-timeout", "1s", "--max-restarts", 2]
+    options = {"server": daemon.address, "env": {"WAIT": "yes"}}
+    hosts = [launch("n2", command, *flags, **options).wait_for_log("standing by")]
+    hosts += [launch(name, command, *flags, **options) for name in ("n0", "n1")]
+    assert [host.exits() for host in hosts] == [["1"], ["0"], []]
+    scraped, labels = metrics(daemon), '{job_name="job",cause="hung"}'
+    assert scraped["topod_job_failures_total" + labels] == 2
+    assert scraped["topod_job_lost_seconds_total" + labels] >= 2
+
+
+def test_an_independent_replica_hangs_alone(daemon, launch, tmp_path):
+    daemon.ctl("apply", "job", "--tp", 2, "--dp", 2, "--independent-replicas")
+    steady = "until [ -e go ]; do sleep 0.05; done; exit"
+    command = sh(f"[ $TOPOD_AXIS_DP = 0 ] && {{ {steady}; }}\n{SHELL}")
+    flags = ["--hang-timeout", "1s", "--devices", 2]
+    healthy, hung = (launch(name, command, *flags, env={"WAIT": "yes"}) for name in ("n0", "n1"))
+    hung.exits(1, "n1: rank 3 hangs")
+    (tmp_path / "go").touch()
+    healthy.exits()
+
+
+def test_hosts_on_different_daemons_get_one_verdict(etcd, start_daemon, launch):
+    daemons = [start_daemon("--store", etcd.url()) for _ in range(2)]
+    daemons[0].connect().apply(job_spec(dp=2))
+    hosts = [
+        launch(f"n{n}", sh(SHELL), "--hang-timeout", "1s", server=each.address, env={"WAIT": "yes"})
+        for n, each in enumerate(daemons)
+    ]
+    hold_that_rank_1_hung(daemons[0], hosts)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"), [(["200ms"], "1s or more"), (["1m", "--engine", "vllm"], "leave it out")]
+)
+def test_a_time_out_that_cannot_work_is_refused(launch, flags, words):
+    launch("n0", ["true"], "--hang-timeout", *flags).exits(2, words)
 
 
 def test_ranks_that_are_level_are_never_stopped(pair):
