@@ -176,6 +176,15 @@ def test_a_lost_peer_is_the_cause_when_there_is_no_other(client, launch, tmp_pat
     assert not os.path.exists(os.path.dirname(error_file))
 
 
+@pytest.mark.parametrize(("names", "who"), [("a", "rank 1"), ("ab", "the workers of b")])
+def test_a_peer_that_was_lost_by_finishing_early_is_named(names, who, client, launch):
+    client.apply(job_spec(dp=2))
+    command = sh(f"[ $RANK = 1 ] && exit 0; {records(LOST_PEER)}; exit 1")
+    first, *_ = [launch(name, command, "--devices", 2 // len(names)) for name in names]
+    first.exits(1)
+    assert last_line(first).endswith(f"; {who} had exited with code 0")
+
+
 def test_a_host_that_only_lost_its_peer_ends_with_the_real_cause_and_code(client, launch):
     client.apply(job_spec(dp=2, hosts="a,b"))
     at_fault = f"{UNTIL('lost')}; sleep 0.2; {records('KeyError: 7')}; exit 5"

@@ -1,10 +1,12 @@
 /* How workers end, and which of them is to blame. */
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "client/cli/launch/workers_state.h"
 #include "topology/hostlist.h"
 
@@ -40,11 +42,27 @@ static const cli_worker *blame(cli_workers *self) {
     return first;
 }
 
+/* A peer may have been lost only because it had finished, as when its data runs out first. */
+static void name_the_finished(cli_workers *self) {
+    const cli_worker *w = self->all, *end = w + self->count;
+    while (w < end && w->status != 0)
+        w++;
+    char words[48], *cause = self->failure.cause;
+    if (w == end)
+        return;
+    size_t size =
+        (size_t)snprintf(words, sizeof words, "; rank %u had exited with code 0", w->rank);
+    memcpy(cause + topo_utf8_trim(cause, TOPO_MIN(strlen(cause), CLI_CAUSE_MAX - size)), words,
+           size + 1);
+}
+
 static cli_workers_event judge(cli_workers *self) {
     if (self->judged || !self->has_failure)
         return CLI_WORKERS_NO_NEWS;
     self->judged = true;
     self->exit_code = self->failure.exit_code;
+    if (self->failure.secondary && !self->stopping)
+        name_the_finished(self);
     return CLI_WORKERS_FAILED;
 }
 

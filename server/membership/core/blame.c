@@ -11,7 +11,7 @@
 /* The slots that may be at fault, or NULL. */
 typedef struct {
     const srv_slot *failed; /* whose report is the likeliest cause */
-    const srv_slot *lost, *anew, *overdue;
+    const srv_slot *lost, *anew, *overdue, *finished;
     uint32_t still_running;
 } suspects;
 
@@ -32,8 +32,10 @@ static suspects find_suspects(const srv_world *world) {
     suspects found = {0};
     for (const srv_slot *slot = world->slots; slot < world->slots + world->slot_count; slot++) {
         const srv_report *report = slot->report;
-        if (slot->done)
+        if (slot->done) {
+            found.finished = slot;
             continue;
+        }
         if (!slot->claim) {
             if (slot->loss && (!found.lost || slot->loss->since_ms < found.lost->loss->since_ms))
                 found.lost = slot;
@@ -42,7 +44,7 @@ static suspects find_suspects(const srv_world *world) {
         } else if (!srv_report_is_running(world->record->run, report)) {
             found.anew = found.anew ? found.anew : slot;
         } else if (report->state == SRV_WORKERS(SUCCEEDED)) {
-            continue;
+            found.finished = slot;
         } else if (report->state != SRV_WORKERS(FAILED) && report->state != SRV_WORKERS(UNFIT) &&
                    !report->leaving) {
             found.still_running++;
@@ -93,6 +95,10 @@ static bool blame_failure(srv_members *members, srv_world *world, const suspects
         !srv_has_come(members, world->failing_ms + SETTLE_MS))
         return false;
     blame_report(members, found->failed, arena, out);
+    const char *finished = found->finished ? srv_slot_name(members, found->finished, arena) : "";
+    if (!gone && report->secondary && *finished && out->cause)
+        out->cause = topo_arena_printf(arena, "%s; the workers of %s had exited with code 0",
+                                       out->cause, finished);
     if (!gone || report->leaving || !out->cause)
         return true;
     /* A silent host may be cut off from the daemon alone. */
