@@ -106,8 +106,6 @@ def test_a_restart_of_the_daemon_stops_no_worker(daemon, client, launch, tmp_pat
 def test_exec_and_watch_leave_a_replica_with_a_fault(
     fault, etcd, start_daemon, launch, background, tmp_path
 ):
-    if fault == "frozen" and not os.environ.get("TOPOD_TEST_LONG"):
-        pytest.skip("it takes the 10 s of a keepalive; ./dev faults runs it")
     first, second = (start_daemon("--store", etcd.url()) for _ in range(2))
     first.connect().apply(job_spec(dp=2, hosts="a,b"))
     second.stop()

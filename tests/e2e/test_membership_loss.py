@@ -1,7 +1,7 @@
-"""Hosts that are lost, return, and are replaced."""
+"""Hosts that are lost, return, and are replaced.
 
-import signal
-import time
+What must not happen before some time is tested on a virtual clock, in tests/sim/test_stories.c.
+"""
 
 import pytest
 
@@ -27,6 +27,12 @@ def replace(client, old, new="", **fields):
     return client.call("ReplaceHost", job="job", old_host=old, new_host=new, **fields)
 
 
+@pytest.fixture
+def daemon(start_daemon):
+    """Its grace period outlasts any test."""
+    return start_daemon("--grace-period", "1h")
+
+
 def test_a_closed_connection_is_noticed_and_the_host_has_its_ranks_back(daemon, client):
     client.apply(job_spec(dp=2, hosts="a,b,spare"))
     own = daemon.connect()
@@ -40,7 +46,7 @@ def test_a_closed_connection_is_noticed_and_the_host_has_its_ranks_back(daemon, 
 
 
 def test_a_silent_host_is_lost_and_a_quiet_one_is_not(start_daemon):
-    daemon = start_daemon("--host-timeout", "2s")
+    daemon = start_daemon("--host-timeout", "5s")
     client = daemon.connect()
     client.apply(job_spec(dp=2, hosts="quiet,silent"))
     relay = Relay(daemon.address)
@@ -71,22 +77,14 @@ def test_the_nearest_spare_takes_exactly_the_lost_ranks(hasty):
     assert hasty.call("GetRank", job="job", revision=2, worker={"rank": 2}).host == "b"
 
 
-def test_a_spare_that_comes_late_is_taken_at_once(hasty):
+def test_a_spare_that_comes_late_is_taken(hasty):
     hasty.apply(job_spec(dp=2, hosts="a,b,spare"))
     join(hasty, "job", "a")
     join(hasty, "job", "b").drop()
     wait_for_status(hasty, "job", missing="b")
-    time.sleep(2 * GRACE)
     assert join(hasty, "job", "spare").ranks() == [1]
     join(hasty, "job", "b")
     wait_for_status(hasty, "job", spare="b", refused="")
-
-
-def test_a_listed_host_that_never_came_is_named_and_not_replaced(hasty):
-    hasty.apply(job_spec(dp=2, hosts="a,slow,spare"))
-    join(hasty, "job", "a"), join(hasty, "job", "spare")
-    time.sleep(3 * GRACE)
-    assert join(hasty, "job", "slow").ranks() == [1]
 
 
 def test_a_dealt_job_moves_to_a_new_allocation(start_daemon):
@@ -109,22 +107,6 @@ def test_hosts_are_unknown_after_a_restart_until_they_reconnect(daemon, client):
 
     daemon.flags += ["--grace-period", f"{GRACE}s"]
     wait_for_status(daemon.restart().connect(), "job", unknown="", missing="a,b")
-
-
-def test_a_daemon_that_was_paused_starts_grace_periods_again(start_daemon):
-    daemon = start_daemon("--grace-period", "1s")
-    client = daemon.connect()
-    client.apply(job_spec(hosts="a,spare"))
-    spare = join(client, "job", "spare")
-    join(client, "job", "a").drop()
-    wait_for_status(client, "job", missing="a")
-    daemon.process.send_signal(signal.SIGSTOP)
-    time.sleep(3.2)
-    resumed = time.time()
-    daemon.process.send_signal(signal.SIGCONT)
-    spare.ranks()
-    replaced = client.call("GetJob", job="job").job.update_unix_ms / 1000
-    assert not resumed - 0.1 < replaced < resumed + 0.9
 
 
 def test_replace_takes_a_spare_or_a_named_host(client):

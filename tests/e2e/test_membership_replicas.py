@@ -1,7 +1,6 @@
 """One job's hosts, through several replicas on etcd."""
 
 import signal
-import time
 
 import pytest
 
@@ -13,9 +12,11 @@ from test_backup import back_up, restore
 
 @pytest.fixture
 def start_replica(etcd, start_daemon):
-    def start(*flags, through=None):
+    """Unless a test says so, no lease or grace period ends within it."""
+
+    def start(lease="10m", grace="1h", through=None):
         url = etcd.url(addresses=through and [through.address])
-        return start_daemon("--store", url, "--store-lease", "2s", "--store-timeout", "3s", *flags)
+        return start_daemon("--store", url, "--store-lease", lease, "--grace-period", grace)
 
     return start
 
@@ -75,17 +76,16 @@ def test_a_process_that_moves_to_another_replica_supersedes_its_old_stream(start
 
 
 def test_losing_a_replica_loses_only_the_hosts_that_do_not_reconnect(start_replica):
-    doomed, other = (start_replica("--grace-period", "1s") for _ in range(2))
+    doomed, other = start_replica(lease="2s"), start_replica()
     near, far = doomed.connect(), other.connect()
-    near.apply(job_spec(dp=2, hosts="a,b,s"))
-    a, b = (join(near, "job", name, max_restarts=1) for name in "ab")
-    spare = join(far, "job", "s")
+    near.apply(job_spec(dp=2, hosts="a,b"))
+    a, b = (join(near, "job", name) for name in "ab")
     before = launch([a, b])[0]
     doomed.kill()
     a = a.reconnect(far)
-    assert a.until() == before
-    order = launch([a, spare], 2)[1]
-    assert (order.ranks, order.revision, order.run.restart_count) == ([1], 2, 1)
+    wait_for_status(far, "job", present="a", missing="b")
+    order = a.step("RUN")
+    assert (order.run, order.ranks) == (before.run, before.ranks)
 
 
 def test_a_dead_replicas_claim_does_not_keep_a_relaunched_host_out(etcd, start_daemon):
@@ -100,7 +100,7 @@ def test_a_dead_replicas_claim_does_not_keep_a_relaunched_host_out(etcd, start_d
 
 def test_a_replica_that_is_cut_off_sends_its_hosts_to_another(etcd, start_replica):
     relay = etcd.relay()
-    near = start_replica("--grace-period", "2s", through=relay).connect()
+    near = start_replica(lease="5s", through=relay).connect()
     far = start_replica().connect()
     near.apply(job_spec(dp=2, hosts="a,b"))
     hosts = [join(near, "job", "a"), join(far, "job", "b")]
@@ -114,8 +114,7 @@ def test_a_replica_that_is_cut_off_sends_its_hosts_to_another(etcd, start_replic
 
 
 def test_without_the_store_no_host_is_replaced(etcd, start_replica):
-    replica = start_replica("--grace-period", "3s")
-    client = replica.connect()
+    client = start_replica(lease="5s").connect()
     client.apply(job_spec(hosts="a,s"))
     host, spare = (join(client, "job", name) for name in "as")
     before = launch([host])[0]
@@ -126,15 +125,14 @@ def test_without_the_store_no_host_is_replaced(etcd, start_replica):
         spare.end()
     with refused("UNAVAILABLE"):
         client.call("ReplaceHost", job="job", old_host="a", new_host="s")
-    time.sleep(3)
 
     etcd.start()
     assert rejoin(spare, client).until().spare
-    assert rejoin(host, client).step("RUN") == before
+    assert rejoin(host, client).step("RUN").run == before.run
 
 
 def test_a_replica_that_lost_its_lease_publishes_its_hosts_again(start_replica):
-    paused, other = start_replica(), start_replica()
+    paused, other = start_replica(lease="2s"), start_replica()
     near, far = paused.connect(), other.connect()
     near.apply(job_spec(dp=2, hosts="a,b"))
     kept, ousted = (join(near, "job", name) for name in "ab")

@@ -104,6 +104,21 @@ class Member:
         now = self.call("kv/put", key=_encode("tick"), timeout=timeout)["header"]["revision"]
         self.call("kv/compaction", revision=now, timeout=timeout)
 
+    def fill(self):
+        """Writes until the quota is used up."""
+        with pytest.raises(OSError, match="space exceeded"):
+            for number in range(1000):
+                self.put(f"ballast/{number}", bytes(100_000))
+
+    def free(self):
+        """What etcd's manual says to do once it is full."""
+        self.delete("ballast/")
+        now = self.call("kv/range", key=_encode("ballast/"))["header"]["revision"]
+        self.call("kv/compaction", revision=now, physical=True)
+        self.call("maintenance/defragment")
+        for alarm in self.call("maintenance/alarm", action="GET").get("alarms", []):
+            self.call("maintenance/alarm", action="DEACTIVATE", **alarm)
+
     def request_count(self):
         """The unary gRPC calls that it has received."""
         lines = self._http("GET", "/metrics", None, PATIENCE).splitlines()

@@ -1,6 +1,7 @@
 """A TCP relay on loopback, which a test can cut as a network would be."""
 
 import contextlib
+import itertools
 import socket
 import threading
 
@@ -9,8 +10,8 @@ class Relay:
     """Listens at `address`, and passes each connection on to `target`."""
 
     def __init__(self, target):
-        host, port = target.rsplit(":", 1)
-        self._target = (host, int(port))
+        host = target.rpartition(":")[0]
+        self.balance(target)
         self._listener = socket.create_server((host, 0))
         self.address = f"{host}:{self._listener.getsockname()[1]}"
         self._changed = threading.Condition()
@@ -19,6 +20,10 @@ class Relay:
         # These may change each piece, or block. A connection has a thread for each direction.
         self.on_request = self.on_reply = lambda data: data
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def balance(self, *targets):
+        """From now on, connections go to these in turn."""
+        self._targets = itertools.cycle([each.rsplit(":", 1) for each in targets])
 
     def cut(self, containing=b"", requests=True, replies=True):
         """Holds bytes back in silence, on connections whose first bytes have `containing`."""
@@ -50,7 +55,8 @@ class Relay:
                 threading.Thread(target=self._serve, args=(near,), daemon=True).start()
 
     def _serve(self, near):
-        with contextlib.suppress(OSError), near, socket.create_connection(self._target) as far:
+        target = next(self._targets)
+        with contextlib.suppress(OSError), near, socket.create_connection(target) as far:
             self._sockets |= {near, far}
             try:
                 for each in near, far:
