@@ -223,7 +223,7 @@ def test_a_run_outlasts_a_full_etcd_and_the_restart_of_a_replica(start_etcd, sta
     assert cluster.finish() == {"a": 1, "b": 1, "s": 0}
 
 
-def test_workers_that_finish_while_etcd_is_full_give_their_result(
+def test_workers_that_end_while_etcd_is_full_give_their_result(
     start_etcd, start_daemon, cluster
 ):
     etcd = start_etcd(QUOTA)

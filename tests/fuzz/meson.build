@@ -2,7 +2,7 @@
 # LLVMFuzzerTestOneInput, and its seeds lie in corpus/NAME. With -Dfuzz=true it is a libFuzzer program;
 # otherwise it is a test that replays the seeds.
 fuzz_targets = {}
-foreach part : ['topology', 'rpc', 'store', 'server', 'hang', 'ops', 'cli', 'models']
+foreach part : ['topology', 'rpc', 'store', 'server', 'membership', 'hang', 'ops', 'cli', 'models']
   subdir(part)
 endforeach
 

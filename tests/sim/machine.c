@@ -105,6 +105,14 @@ static void fail(sim_workers *workers, const char *cause, bool secondary) {
     end_workers(workers);
 }
 
+sim_workers *sim_workers_on(const sim_machine *machine) {
+    SIM_FOREACH (workers, machine->s->workers) {
+        if (workers->machine == machine)
+            return workers;
+    }
+    return NULL;
+}
+
 void sim_workers_fail(sim_workers *workers) {
     if (!workers->ending && !workers->attempt->failed_ms)
         workers->attempt->failed_ms = workers->machine->s->now_ms;

@@ -15,3 +15,6 @@ sim_dep = declare_dependency(link_with: sim_lib, dependencies: sim_deps)
 simulate = executable('simulate', 'main.c', dependencies: sim_dep)
 seeds = get_option('b_sanitize') == 'none' ? '5000' : '500'
 test('simulation', simulate, args: ['1', seeds], suite: 'unit', timeout: 120)
+
+stories = executable('test_stories', 'test_stories.c', dependencies: [sim_dep, cmocka_dep])
+test('membership-stories', stories, suite: 'unit', timeout: 120)

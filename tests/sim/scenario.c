@@ -145,25 +145,22 @@ static bool roll_back(sim *s, fault *self) {
 /* ---- Faults of hosts, and what operators do ---- */
 
 static bool fail_worker(sim *s, fault *self) {
-    SIM_FOREACH (workers, s->workers) {
-        if (workers->machine == self->machine && !workers->suspended) {
-            sim_workers_fail(workers);
-            return true;
-        }
-    }
-    return false;
+    (void)s;
+    sim_workers *workers = sim_workers_on(self->machine);
+    if (!workers || workers->suspended)
+        return false;
+    sim_workers_fail(workers);
+    return true;
 }
 
 static bool hang_worker(sim *s, fault *self) {
-    SIM_FOREACH (workers, s->workers) {
-        const sim_attempt *attempt = workers->attempt;
-        if (workers->machine == self->machine && attempt->host_count > 1 && !attempt->failed_ms &&
-            attempt == sim_running(s, attempt->world)) {
-            sim_workers_hang(workers);
-            return true;
-        }
-    }
-    return false;
+    sim_workers *workers = sim_workers_on(self->machine);
+    const sim_attempt *attempt = workers ? workers->attempt : NULL;
+    if (!attempt || attempt->host_count == 1 || attempt->failed_ms ||
+        attempt != sim_running(s, attempt->world))
+        return false;
+    sim_workers_hang(workers);
+    return true;
 }
 
 static bool kill_host(sim *s, fault *self) {

@@ -260,6 +260,9 @@ void sim_machine_run(sim_machine *machine);
 void sim_terminate(sim_machine *machine);
 void sim_suspend(sim_machine *machine);
 void sim_resume(sim_machine *machine);
+
+/* Its first set, or NULL. */
+sim_workers *sim_workers_on(const sim_machine *machine);
 void sim_workers_fail(sim_workers *workers);
 
 /* Its first rank stops at a step, and the attempt's other hosts wait at the next. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "client/cli/launch/core/task.h"
 #include "client/cli/support/alloc.h"
 #include "rpc/copy.h"
@@ -166,10 +167,24 @@ void cli_steps_hear(cli_steps *steps, const Topod__V1__JoinResponse *reply) {
                         reply->endings[i]->attempt_start_unix_ms);
 }
 
+static bool is_news(cli_steps *steps, const char *trouble) {
+    uint64_t digest = topo_hash(0, trouble, strlen(trouble)) | 1;
+    for (size_t i = 0; i < TOPO_COUNT(steps->told) && steps->told[i] != digest; i++) {
+        if (!steps->told[i]) {
+            steps->told[i] = digest;
+            return true;
+        }
+    }
+    return false;
+}
+
 void cli_steps_trouble(cli_steps *steps, const char *trouble, uint64_t now_ms) {
     bool was_lost = steps->lost_ms != CLI_NEVER, busy = cli_steps_are_busy(steps);
-    if (busy && trouble && !was_lost)
-        cli_steps_say(steps, NULL, "lost the daemon; the workers carry on: %s", trouble);
+    if (!was_lost)
+        memset(steps->told, 0, sizeof steps->told);
+    if (busy && trouble && is_news(steps, trouble))
+        cli_steps_say(steps, NULL, "%s; the workers carry on: %s",
+                      was_lost ? "still no daemon" : "lost the daemon", trouble);
     else if (busy && was_lost && !trouble)
         cli_steps_say(steps, NULL, "the daemon is back");
     steps->lost_ms = trouble ? TOPO_MIN(steps->lost_ms, now_ms) : CLI_NEVER;

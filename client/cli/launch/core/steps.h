@@ -87,6 +87,7 @@ typedef struct {
     bool joined, reports_changed, warned, displaced;
     uint64_t lost_ms; /* since when the daemon has been out of reach, or CLI_NEVER; because of: */
     topo_error trouble;
+    uint64_t told[4];          /* digests of the first few such causes */
     uint64_t waiting_since_ms; /* CLI_NEVER unless it is in a wait that has a limit */
     uint64_t renewed_ms;
     uint64_t suspended_ms,

@@ -1,0 +1,1 @@
+fuzz_targets += {'membership': {'sources': files('members.c'), 'dependencies': members_dep}}

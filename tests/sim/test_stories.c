@@ -1,0 +1,291 @@
+/* Membership's rules one at a time, each as a short story on the virtual clock. The five rules are
+ * checked throughout, as in any simulation. */
+#include "tests/sim/sim.h"
+#include "tests/unit/test.h"
+
+#define GRACE_S 30
+
+static sim s;
+
+#define N(number) (&s.machines[number])
+
+static void pass(uint64_t seconds) {
+    if (setjmp(s.escape))
+        fail_msg("%s", s.verdict);
+    sim_run(&s, seconds * SIM_SECOND);
+}
+
+/* Applies a job with a rank for each host, and launches the first `launched` machines. */
+static void begin(sim_config config, uint32_t launched) {
+    config.devices = config.tp = 1;
+    config.daemons = TOPO_MAX(config.daemons, 1);
+    config.grace_ms = GRACE_S * SIM_SECOND;
+    s = (sim){0};
+    sim_init(&s, &config, 1);
+    for (uint32_t i = 0; i < launched; i++) {
+        sim_launch(N(i));
+        pass(1);
+    }
+    pass(3);
+}
+
+static int end(void **state) {
+    (void)state;
+    sim_fini(&s);
+    return 0;
+}
+
+static const Topod__V1__GetStatusResponse *status(void) {
+    return srv_members_status(sim_daemon_any(&s)->members, &s.arena);
+}
+
+static const srv_run *run(void) {
+    return status()->run;
+}
+
+/* The machines that have workers, such as "0 2". */
+static const char *working(void) {
+    topo_buf text = {0};
+    SIM_FOREACH (machine, s.machines) {
+        if (sim_workers_on(machine) && !sim_workers_on(machine)->ending)
+            topo_buf_printf(&text, "%s%s", text.size ? " " : "", machine->name + 1);
+    }
+    const char *kept = topo_arena_strdup(&s.arena, topo_buf_text(&text));
+    topo_buf_fini(&text);
+    return kept;
+}
+
+static void kill_host(uint32_t number) {
+    sim_excuse(&s, N(number));
+    sim_kill(N(number), false);
+}
+
+/* Returns the seconds until the next attempt runs. */
+static uint64_t fail_on(uint32_t number) {
+    sim_workers *workers = sim_workers_on(N(number));
+    const sim_attempt *failed = workers->attempt, *next;
+    uint64_t seconds = 0;
+    sim_workers_fail(workers);
+    do {
+        pass(1);
+        assert_true(++seconds < 100);
+    } while (!(next = sim_running(&s, failed->world)) || next == failed);
+    return (next->started_ms - failed->failed_ms) / SIM_SECOND;
+}
+
+/* ---- Waiting for hosts ---- */
+
+TEST(a_lost_host_is_replaced_when_its_grace_period_ends) {
+    begin((sim_config){.hosts = 2, .spares = 1, .max_restarts = 1}, 3);
+    kill_host(1);
+    pass(GRACE_S - 1);
+    assert_string_equal(working(), "0");
+    pass(7);
+    assert_string_equal(working(), "0 2");
+    assert_int_equal(run()->restart_count, 1);
+    assert_string_equal(run()->failed_host, "n1");
+}
+
+TEST(a_listed_host_that_never_came_is_named_and_not_replaced) {
+    begin((sim_config){.hosts = 2, .spares = 1, .listed = true}, 1);
+    sim_launch(N(2));
+    pass(4 * GRACE_S);
+    assert_string_equal(status()->missing->names, "n1");
+    sim_launch(N(1));
+    pass(2);
+    assert_string_equal(working(), "0 1");
+}
+
+TEST(a_daemon_that_was_paused_starts_grace_periods_again) {
+    begin((sim_config){.hosts = 2, .spares = 1, .max_restarts = 1}, 3);
+    kill_host(1);
+    pass(GRACE_S - 5);
+    s.daemons[0].process.paused = true;
+    pass(6);
+    sim_process_resume(&s, &s.daemons[0].process);
+    pass(GRACE_S - 1);
+    assert_string_equal(working(), "0");
+    pass(7);
+    assert_string_equal(working(), "0 2");
+}
+
+TEST(time_without_the_store_does_not_count_against_a_host) {
+    begin((sim_config){.hosts = 2, .spares = 1, .max_restarts = 1, .shared = true}, 3);
+    kill_host(1);
+    pass(1);
+    s.store.down = true;
+    pass(2 * GRACE_S);
+    s.store.down = false;
+    pass(GRACE_S - 1);
+    assert_int_equal(status()->revision, 2);
+    pass(15);
+    assert_string_equal(working(), "0 2");
+}
+
+TEST(a_host_that_dies_with_its_replica_is_replaced_after_the_lease) {
+    begin((sim_config){.hosts = 2, .spares = 1, .max_restarts = 1, .shared = true, .daemons = 2},
+          0);
+    sim_daemon_kill(&s.daemons[1]);
+    for (uint32_t i = 0; i < 3; i++) {
+        sim_launch(N(i));
+        pass(2);
+    }
+    sim_daemon_start(&s.daemons[1]);
+    pass(GRACE_S);
+    sim_daemon_kill(&s.daemons[0]);
+    kill_host(1);
+    pass(GRACE_S);
+    assert_string_equal(working(), "0");
+    pass(SIM_LEASE_MS / SIM_SECOND + 10);
+    assert_string_equal(working(), "0 2");
+}
+
+TEST(hosts_that_are_lost_within_a_second_cost_one_revision) {
+    begin((sim_config){.hosts = 4, .spares = 3, .max_restarts = 1, .listed = true}, 7);
+    for (uint32_t i = 1; i < 4; i++) {
+        kill_host(i);
+        sim_run(&s, 400);
+    }
+    pass(GRACE_S + 7);
+    assert_string_equal(working(), "0 4 5 6");
+    assert_int_equal(status()->revision, 2);
+}
+
+TEST(only_a_delete_stops_the_workers_of_a_job_that_is_gone) {
+    begin((sim_config){.hosts = 2}, 2);
+    sim_excuse(&s, NULL);
+    sim_delete(&s);
+    pass(6);
+    assert_string_equal(working(), "");
+    assert_contains(N(0)->last_words, "was deleted");
+}
+
+/* ---- Blame ---- */
+
+TEST(workers_that_only_lost_their_peers_are_not_blamed) {
+    begin((sim_config){.hosts = 3, .coupled = true}, 3);
+    sim_set_link(N(2), SIM_SILENCED);
+    sim_workers_fail(sim_workers_on(N(2)));
+    pass(4);
+    sim_set_link(N(2), SIM_CONNECTED);
+    pass(10);
+    assert_string_equal(run()->cause, "n2: a worker exited with code 1");
+    assert_contains(N(0)->last_words, run()->cause);
+}
+
+TEST(a_hang_is_blamed_on_the_rank_that_is_behind) {
+    begin((sim_config){.hosts = 3, .max_restarts = 1}, 3);
+    sim_workers_hang(sim_workers_on(N(1)));
+    pass(SIM_HANG_TIMEOUT_MS / SIM_SECOND + 7);
+    assert_int_equal(run()->outcome, SRV_OUTCOME(HUNG));
+    assert_string_equal(run()->failed_host, "n1");
+    assert_int_equal(run()->failed_ranks[0], 1);
+    assert_int_equal(sim_running(&s, 0)->number, 2);
+}
+
+/* ---- Bad hosts ---- */
+
+TEST(only_faults_in_a_row_make_a_host_give_way) {
+    begin((sim_config){.hosts = 2, .spares = 1, .max_restarts = 9}, 3);
+    fail_on(1), fail_on(0), fail_on(1);
+    assert_string_equal(working(), "0 1");
+    fail_on(1);
+    assert_string_equal(working(), "0 2");
+}
+
+TEST(no_second_host_gives_way_until_an_attempt_has_run_well) {
+    begin((sim_config){.hosts = 2, .spares = 2, .max_restarts = 9}, 4);
+    fail_on(1), fail_on(1);
+    assert_string_equal(working(), "0 2");
+    fail_on(2), fail_on(2), fail_on(2);
+    assert_string_equal(working(), "0 2");
+    pass(601);
+    fail_on(2);
+    assert_string_equal(working(), "0 3");
+}
+
+TEST(quick_failures_back_off_to_half_a_minute) {
+    begin((sim_config){.hosts = 1, .max_restarts = 20}, 1);
+    static const uint64_t pauses_s[] = {0, 0, 1, 2, 4, 8, 16, 30, 30};
+    uint64_t stopping_s = SIM_STOP_TIMEOUT_MS / SIM_SECOND;
+    for (size_t i = 0; i < TOPO_COUNT(pauses_s); i++)
+        assert_in_range(fail_on(0), pauses_s[i], TOPO_MAX(pauses_s[i], stopping_s));
+    pass(61);
+    assert_in_range(fail_on(0), 0, stopping_s);
+}
+
+TEST(a_host_that_fails_its_check_is_taken_once_it_passes) {
+    begin((sim_config){.hosts = 2, .checked = true}, 1);
+    N(1)->sick = true;
+    sim_launch(N(1));
+    pass(60);
+    assert_int_equal(run()->attempt, 0);
+    N(1)->sick = false;
+    pass(35);
+    assert_string_equal(working(), "0 1");
+}
+
+/* ---- Shrinking, growing and replicas ---- */
+
+TEST(a_run_shrinks_and_a_trickle_of_hosts_costs_one_free_restart) {
+    begin((sim_config){.hosts = 5, .min_dp = 1, .max_restarts = 1}, 5);
+    kill_host(1), kill_host(2), kill_host(3);
+    pass(GRACE_S + 7);
+    assert_string_equal(working(), "0 4");
+    assert_int_equal(status()->rank_count, 2);
+    sim_launch(N(1));
+    pass(20);
+    sim_launch(N(2));
+    pass(20);
+    assert_string_equal(working(), "0 4");
+    pass(15);
+    assert_string_equal(working(), "0 1 2 4");
+    assert_int_equal(run()->restart_count, 1);
+    assert_int_equal(run()->planned_restarts, 1);
+}
+
+TEST(a_run_does_not_shrink_below_its_least) {
+    begin((sim_config){.hosts = 3, .min_dp = 2, .max_restarts = 1}, 3);
+    kill_host(1), kill_host(2);
+    pass(2 * GRACE_S);
+    assert_string_equal(working(), "");
+    sim_launch(N(1));
+    pass(7);
+    assert_string_equal(working(), "0 1");
+}
+
+TEST(an_independent_replica_has_its_own_restarts) {
+    begin((sim_config){.hosts = 2, .max_restarts = 1, .independent = true}, 2);
+    const sim_attempt *other = sim_running(&s, 2);
+    fail_on(0);
+    sim_workers_fail(sim_workers_on(N(0)));
+    pass(6);
+    assert_int_equal(status()->replicas[0]->state, SRV_RUN(FAILED));
+    assert_ptr_equal(sim_running(&s, 2), other);
+    fail_on(1);
+    assert_int_equal(status()->replicas[1]->restart_count, 1);
+}
+
+#define STORY(name) cmocka_unit_test_teardown(name, end)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        STORY(a_lost_host_is_replaced_when_its_grace_period_ends),
+        STORY(a_listed_host_that_never_came_is_named_and_not_replaced),
+        STORY(a_daemon_that_was_paused_starts_grace_periods_again),
+        STORY(time_without_the_store_does_not_count_against_a_host),
+        STORY(a_host_that_dies_with_its_replica_is_replaced_after_the_lease),
+        STORY(hosts_that_are_lost_within_a_second_cost_one_revision),
+        STORY(only_a_delete_stops_the_workers_of_a_job_that_is_gone),
+        STORY(workers_that_only_lost_their_peers_are_not_blamed),
+        STORY(a_hang_is_blamed_on_the_rank_that_is_behind),
+        STORY(only_faults_in_a_row_make_a_host_give_way),
+        STORY(no_second_host_gives_way_until_an_attempt_has_run_well),
+        STORY(quick_failures_back_off_to_half_a_minute),
+        STORY(a_host_that_fails_its_check_is_taken_once_it_passes),
+        STORY(a_run_shrinks_and_a_trickle_of_hosts_costs_one_free_restart),
+        STORY(a_run_does_not_shrink_below_its_least),
+        STORY(an_independent_replica_has_its_own_restarts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
