@@ -124,9 +124,7 @@ void sim_daemon_start(sim_daemon *daemon) {
                                  s->config.grace_ms};
     daemon->members = cli_need(srv_members_new(&config, (srv_time){s->now_ms}));
     daemon->head = (sim_head){0};
-    /* A job that is applied later has a machine that never knew the store to be away. */
-    if (s->store.now.head.version)
-        srv_members_set_store(daemon->members, "it is starting", 0, sim_daemon_begin(daemon));
+    daemon->loaded = false;
     sim_after(s, 1, NULL, on_tend, daemon, NULL, 0)->number = daemon->process.life;
 }
 

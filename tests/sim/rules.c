@@ -51,6 +51,20 @@ void sim_excuse(sim *s, sim_machine *machine) {
     }
 }
 
+/* The limits that docs/reliability.md gives for this rule. */
+static bool is_past_the_limits(const sim_workers *workers) {
+    const sim *s = workers->machine->s;
+    const sim_attempt *attempt = workers->attempt;
+    const cli_task *task = workers->task;
+    /* A host that runs alone, and has lost the daemon, has only other hosts' silence to go by. */
+    if (attempt->host_count == 1 && task->report.secondary && !task->overtaken)
+        return s->host_fault_ms >= attempt->started_ms;
+    /* The store had lost the run and its hosts were out of reach, so another was begun. */
+    bool superseded = !task->order || task->overtaken || strcmp(task->order->run->id, attempt->run_id) != 0 ||
+                      strstr(task->order->run->cause, "while this host was away");
+    return superseded && TOPO_MIN(s->forgot_ms, s->cut_ms) >= attempt->started_ms;
+}
+
 void sim_rules_stop(sim_workers *workers) {
     sim *s = workers->machine->s;
     sim_attempt *attempt = workers->attempt;
@@ -58,11 +72,9 @@ void sim_rules_stop(sim_workers *workers) {
     /* A job that has shrunk grows back, and replicas that share a host move together. */
     bool moved = newest && newest->number != attempt->revision &&
                  (s->config.min_dp || (s->config.independent && s->config.tp < s->config.devices));
-    /* A host that runs alone, and has lost the daemon, has only other hosts' silence to go by. */
-    bool misled = attempt->host_count == 1 && workers->task->report.secondary &&
-                  !workers->task->overtaken && s->host_fault_ms >= attempt->started_ms;
-    if (!attempt->disturbed && !misled && !attempt->failed_ms && !moved &&
-        attempt->started == attempt->host_count)
+    bool healthy =
+        !attempt->disturbed && !attempt->failed_ms && attempt->started == attempt->host_count;
+    if (healthy && !moved && !is_past_the_limits(workers))
         sim_fail(s, "Do no harm: %s stops the healthy workers of attempt %u",
                  workers->machine->name, (unsigned)attempt->number);
     attempt->disturbed = true;

@@ -7,6 +7,7 @@
 
 #define FAULTS_MS (150 * SIM_SECOND)
 #define CALM_MS (110 * SIM_SECOND)
+#define SILENT_RUN_MS (600 * SIM_SECOND)
 #define RELAUNCH_MS (15 * SIM_SECOND)
 
 typedef struct fault fault;
@@ -105,7 +106,7 @@ static bool cut_all(sim *s, fault *self) {
 }
 
 static void mend_all(sim *s, fault *self) {
-    (void)self;
+    s->cut_ms = self->kind->begin == cut_all ? s->now_ms : s->cut_ms;
     SIM_FOREACH (machine, s->machines)
         sim_set_link(machine, SIM_CONNECTED);
 }
@@ -118,6 +119,7 @@ static void replace_store(sim *s, const sim_contents *contents) {
         sim_daemon_kill(&s->daemons[i]);
     }
     sim_store_restore(s, contents, true);
+    s->forgot_ms = s->now_ms;
     for (size_t i = 0; i < SIM_MAX_DAEMONS; i++) {
         if (alive[i])
             sim_daemon_start(&s->daemons[i]);
@@ -389,8 +391,10 @@ static void play(sim *s) {
         relaunch(s);
     sim_trace(s, "+++ the work is done");
     sim_finish(s);
-    sim_run(s, 2 * SIM_WAIT_MS);
+    uint64_t end_ms = s->now_ms + SILENT_RUN_MS + 2 * SIM_WAIT_MS;
     SIM_FOREACH (machine, s->machines) {
+        while (machine->process.alive && s->now_ms < end_ms)
+            sim_run(s, 5 * SIM_SECOND);
         if (machine->process.alive)
             sim_fail(s, "Progress: %s never ends: %s", machine->name,
                      machine->steps.wait_for ? machine->steps.wait_for : "");

@@ -95,6 +95,7 @@ typedef struct {
     srv_members *members;
     sim_head head;                       /* as far as it has heard */
     bool cut;                            /* from the store */
+    bool loaded; /* it has read the store once */
     bool fed;                            /* it is getting the feed */
     uint64_t lease;                      /* 0 if it has none */
     uint64_t renewed_ms;                 /* when that last was */
@@ -170,12 +171,13 @@ struct sim {
     topo_buf attempts; /* pointers, oldest first */
 
     /* For the rules. */
-    uint32_t faults;        /* that are in effect */
-    uint64_t calm_ms;       /* since when there has been none */
-    uint64_t host_fault_ms; /* when one of any host last began or ended */
-    uint64_t overridden_ms; /* when an operator last changed the job */
-    uint64_t barred;        /* the machines that an operator has replaced */
-    bool finishing;         /* workers succeed soon after they start */
+    uint32_t faults;            /* that are in effect */
+    uint64_t calm_ms;           /* since when there has been none */
+    uint64_t host_fault_ms;     /* when one of any host last began or ended */
+    uint64_t cut_ms, forgot_ms; /* when all hosts were last cut off, and the store went back */
+    uint64_t overridden_ms;     /* when an operator last changed the job */
+    uint64_t barred;            /* the machines that an operator has replaced */
+    bool finishing;             /* workers succeed soon after they start */
     uint64_t attempt_count;
     jmp_buf escape;
     char verdict[512];

@@ -26,9 +26,11 @@ static uint64_t after(const srv_members *members, uint64_t since_ms, uint64_t wa
     return since_ms == SRV_NEVER ? SRV_NEVER : TOPO_MAX(since_ms, members->forgiven_ms) + wait_ms;
 }
 
-/* However short the grace period, hosts that were shut out together need time to come back. */
+/* However short the grace period, hosts that were shut out together need time to come back. Those
+ * that seem to be here may have fallen silent since, which takes time to show. */
 static uint64_t return_ms(const srv_members *members) {
-    return TOPO_MAX(members->config.grace_period_ms, SRV_RETURN_MS);
+    uint64_t silence_ms = members->config.host_timeout_ms * 4 / 3;
+    return TOPO_MAX(members->config.grace_period_ms, TOPO_MAX(silence_ms, SRV_RETURN_MS));
 }
 
 static uint64_t reprieve_of(const srv_members *members, const srv_world *world) {
@@ -78,6 +80,8 @@ static bool most_are_silent(srv_members *members) {
             all += in_progress && (slot->claim || !slot->done);
         }
     }
+    /* The hosts that a detached world misses may be among the spares. */
+    all += members->found.detached ? (uint32_t)members->found.spare_count : 0;
     /* A host that is alone cannot be outvoted, but a spare shows that the daemon can hear. */
     return 2 * silent > all && (silent > 1 || !members->found.standing_by);
 }
@@ -139,7 +143,8 @@ static uint64_t deadline_in_run(const srv_members *members, const srv_world *wor
                         : world->detached ? world->gap_ms
                                           : TOPO_MAX(world->changed_ms, members->job_changed_ms);
     uint64_t wait_ms = members->config.grace_period_ms;
-    if (running && !slot->loss)
+    /* With several daemons, hosts also go without a word when theirs does. */
+    if (running && (!slot->loss || (slot->loss->silent && members->config.shared_store)))
         wait_ms = return_ms(members);
     else if (running && slot->loss->silent)
         /* Hosts that fall silent together are not noticed together. */
@@ -154,11 +159,12 @@ static uint64_t deadline_between_runs(const srv_members *members, const srv_worl
                                       const srv_slot *slot) {
     const srv_run *run = world->record->run;
     uint64_t grace_ms = members->config.grace_period_ms;
-    bool first_launch = slot->loss && !run->attempt;
-    uint64_t relieved_ms = after(members, members->enough_ms,
-                                 first_launch ? grace_ms : TOPO_MIN(grace_ms, SRV_RETURN_MS));
-    if (slot->loss && !slot->loss->in_run)
-        return TOPO_MIN(after(members, slot->loss->since_ms, grace_ms), relieved_ms);
+    uint64_t relieved_ms = after(members, members->enough_ms, TOPO_MIN(grace_ms, SRV_RETURN_MS));
+    if (slot->loss && !slot->loss->in_run) {
+        bool of_this_launch = slot->loss->since_ms >= members->found.hearing_ms;
+        return TOPO_MIN(after(members, slot->loss->since_ms, grace_ms),
+                        of_this_launch ? SRV_NEVER : relieved_ms);
+    }
     /* A replica that has come to its end, while others run on, is not started again on a spare. */
     const srv_run *others = &members->found.run;
     bool retired = run->attempt && run->state != SRV_RUN(STOPPED) &&

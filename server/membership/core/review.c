@@ -158,6 +158,11 @@ static uint64_t last_sign_of_life(const srv_members *members) {
         uint64_t before_ms = loss->silent ? TOPO_MIN(unnoticed_ms, loss->since_ms) : 0;
         last_ms = TOPO_MAX(last_ms, loss->in_run ? loss->since_ms - before_ms : 0);
     }
+    SRV_FOREACH_WORLD (world, members) {
+        if (!last_ms && srv_run_in_progress(world->record->run) &&
+            world->unattended_ms != SRV_NEVER)
+            last_ms = world->unattended_ms;
+    }
     return last_ms ? last_ms : SRV_NEVER;
 }
 

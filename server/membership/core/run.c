@@ -103,8 +103,10 @@ static bool start_attempt(draft *self) {
     srv_world *world = self->world;
     srv_run *run = self->run;
     bool restart = run->state == SRV_RUN(RESTARTING);
-    if (!all_ready(world, run->attempt + !restart) ||
-        !(restart ? has_backed_off(self) : srv_has_listened(self->members)))
+    /* Of a run that was taken up again, other hosts may know a later attempt. */
+    bool in_doubt = !restart || self->next->adopted_under;
+    if (!all_ready(world, run->attempt + !restart) || (restart && !has_backed_off(self)) ||
+        (in_doubt && !srv_has_listened(self->members)))
         return false;
     if (restart) {
         set_suspect_aside(self);

@@ -188,5 +188,11 @@ void cli_task_follow(cli_steps *steps, cli_task *task) {
     } else if (order->step == CLI_STEP(RUN) && report->state == CLI_WORKERS(READY) &&
                report->attempt == order->attempt && order->n_ranks) {
         start(steps, task);
+    } else if (order->step == CLI_STEP(RUN) && task->stopping && !task->busy) {
+        cli_task_fail(
+            steps, task,
+            &(cli_failure){.exit_code = 1,
+                           .secondary = true,
+                           .cause = "its workers were told to stop, and the store has lost why"});
     }
 }
