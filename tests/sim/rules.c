@@ -60,7 +60,8 @@ static bool is_past_the_limits(const sim_workers *workers) {
     if (attempt->host_count == 1 && task->report.secondary && !task->overtaken)
         return s->host_fault_ms >= attempt->started_ms;
     /* The store had lost the run and its hosts were out of reach, so another was begun. */
-    bool superseded = !task->order || task->overtaken || strcmp(task->order->run->id, attempt->run_id) != 0 ||
+    bool superseded = !task->order || task->overtaken ||
+                      strcmp(task->order->run->id, attempt->run_id) != 0 ||
                       strstr(task->order->run->cause, "while this host was away");
     return superseded && TOPO_MIN(s->forgot_ms, s->cut_ms) >= attempt->started_ms;
 }

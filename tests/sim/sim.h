@@ -95,7 +95,7 @@ typedef struct {
     srv_members *members;
     sim_head head;                       /* as far as it has heard */
     bool cut;                            /* from the store */
-    bool loaded; /* it has read the store once */
+    bool loaded;                         /* it has read the store once */
     bool fed;                            /* it is getting the feed */
     uint64_t lease;                      /* 0 if it has none */
     uint64_t renewed_ms;                 /* when that last was */

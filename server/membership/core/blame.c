@@ -42,7 +42,8 @@ static suspects find_suspects(const srv_world *world) {
             if (slot->overdue && !found.overdue)
                 found.overdue = slot;
         } else if (!srv_report_is_running(world->record->run, report)) {
-            found.anew = found.anew ? found.anew : slot;
+            /* The claim of a stream that is gone may be from before the attempt. */
+            found.anew = found.anew || slot->claim->yields ? found.anew : slot;
         } else if (report->state == SRV_WORKERS(SUCCEEDED)) {
             found.finished = slot;
         } else if (report->state != SRV_WORKERS(FAILED) && report->state != SRV_WORKERS(UNFIT) &&
