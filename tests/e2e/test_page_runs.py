@@ -9,7 +9,7 @@ import pytest
 from harness import web
 from harness.hosts import join, launch
 from harness.launch import sh
-from harness.page import DESKTOP, PHONE, signed, wait_for_writing, written
+from harness.page import DESKTOP, PHONE, cells, pattern, signed, wait_for_writing, written
 from harness.waiting import eventually
 from harness.wire import job_spec
 
@@ -198,9 +198,31 @@ def test_a_hang_marks_its_rank_and_those_that_wait(daemon, client, visit, restar
         eventually(lambda: signed(tab, "‖") == ["4", "5", "7"], "those that waited")
 
 
+def test_the_groups_of_ranks_that_wait_can_still_be_seen(daemon, client, visit):
+    hang(start(client, "chat")[0], range(4), 2)
+    tab = visit(daemon)
+    wait_for_writing(tab, "gpu1 at fault")
+    assert pattern(cells(tab, 1)) == [0, 0, 1, 0]
+    tab.enter("#wanted", "2")
+    eventually(lambda: pattern(cells(tab, 1)) == [0, 1, 2, 3], "the colours of the tp group")
+    assert signed(tab, "‖") == ["0", "1", "3"]
+
+
+def test_hosts_that_left_with_their_run_are_not_called_missing(daemon, client, visit):
+    hosts = start(client, "chat")
+    fail(hosts[1], 6)
+    for host in hosts:
+        host.step("FAIL")
+        host.drop()
+    tab = visit(daemon)
+    tab.wait_for("#host-sets", "2 away")
+    wait_for_writing(tab, "gpu1", "gpu2 at fault")
+    assert "missing" not in tab.text("body")
+
+
 def test_a_slow_rank_is_marked(daemon, client, visit):
     hosts = start(client, "chat")
-    for host, waiting in zip(hosts, ([70, 70, 5, 70], [70] * 4)):
+    for host, waiting in zip(hosts, ([70, 70, 5, 70], [70] * 4), strict=True):
         host.report("RUNNING", progress={"timeout_ms": 60_000, "waiting_percent": waiting})
     tab = visit(daemon, "#rank=2")
     wait_for_writing(tab, "gpu1 slow")
@@ -208,14 +230,14 @@ def test_a_slow_rank_is_marked(daemon, client, visit):
     tab.wait_for("#mark", "waits 5% of the time, and the others 70%")
 
 
-@pytest.mark.parametrize("size", [DESKTOP, PHONE])
-def test_one_rank_among_131072_is_brought_into_view(daemon, client, visit, size):
+def test_one_rank_among_131072_is_brought_into_view(daemon, client, visit):
     client.apply(job_spec("big", tp=8, dp=16384, hosts="gpu[1-128]", devices_per_host=1024))
     hosts = [join(client, "big", f"gpu{i + 1}") for i in range(128)]
     launch(hosts)
     hang(hosts[120], range(123_000, 123_008), 123_001)
-    tab = visit(daemon, size=size)
-    wait_for_writing(tab, "× rank 123001 at fault")
     image = "$('canvas').getContext('2d').getImageData(0, 0, $('canvas').width, $('canvas').height)"
-    assert tab.run(f"new Uint32Array({image}.data.buffer).includes({RED_PIXEL})")
-    assert tab.run("$('#map').scrollTop") > 0
+    for size in DESKTOP, PHONE:
+        tab = visit(daemon, size=size)
+        wait_for_writing(tab, "× rank 123001 at fault")
+        assert tab.run(f"new Uint32Array({image}.data.buffer).includes({RED_PIXEL})")
+        assert tab.run("$('#map').scrollTop") > 0

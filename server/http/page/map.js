@@ -68,7 +68,7 @@ export class JobMap {
       this.#toReveal = this.#inFocus();
     }
     if (differs("tiles")) this.#arrange();
-    else if (differs("marks", "axis", "rank", "tile")) this.#repaint();
+    else if (differs("marks", "axis", "rank", "tile", "showsGroups")) this.#repaint();
   }
 
   zoom(steps) {

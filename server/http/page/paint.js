@@ -38,12 +38,14 @@ class Painter {
     this.pen.stroke();
   }
 
-  // A cell's colour, and how opaque it is.
+  // A cell's colour, and how opaque it is. In a hang nearly every rank waits, so a pale mark keeps
+  // only its sign once the user asks about groups.
   lookOf(rank) {
     if (rank === SPARE) return [this.ink.muted, 0.3];
     const mark = this.marks.ofRank[rank];
     const light = this.light?.[rank] ?? 2;
-    if (mark?.fill) return [this.ink[mark.tone], mark.fill * (light || mark.hasBeacon ? 1 : 0.75)];
+    if (mark?.fill === 1) return [this.ink[mark.tone], light || mark.hasBeacon ? 1 : 0.75];
+    if (mark?.fill && !this.showsGroups) return [this.ink[mark.tone], mark.fill];
     return [colourOf(indexOn(this.axis, rank), this.axis.size), [0.16, 0.6, 1][light]];
   }
 
@@ -68,7 +70,7 @@ class Painter {
       tile.cells.forEach((rank, i) => {
         const [left, isGap] = [place.x + i * cell, this.marks.ofRank[rank]?.isGap];
         const [colour, faint] = this.lookOf(rank);
-        const opacity = isGap ? Math.max(0.55, faint) : faint;
+        const opacity = isGap && !this.light ? Math.max(0.55, faint) : faint;
         for (let y = Math.max(0, top); y < Math.min(height, top + side); y++) {
           for (let x = left; x < Math.min(width, left + side); x++) {
             if (!isGap?.(x, y + this.top)) pixels.setUint32(4 * (y * width + x), (colour << 8) | (opacity * 255));
@@ -106,7 +108,7 @@ class Painter {
     pen.globalAlpha = 1;
 
     const mark = this.marks.ofRank[rank];
-    const writing = opacity <= 0.6 ? ink.text : mark?.fill ? ink.page : DARK_TEXT;
+    const writing = opacity <= 0.6 ? ink.text : mark?.fill === 1 ? ink.page : DARK_TEXT;
     const hasNumber = cell >= (mark ? 26 : 18) && `${this.tiles.ofRank.length - 1}`.length * 6.2 <= side - 2;
     if (hasNumber) centred(rank, mark ? side / 2 - 3 : 4, cell >= 26 ? 11 : 9, opacity < 0.2 ? ink.muted : writing);
     if (mark) centred(mark.sign, hasNumber ? -1 : side / 3, hasNumber ? side * 0.45 : side * 0.9, writing);
@@ -159,5 +161,5 @@ class Painter {
 }
 
 // `scene` has the `tiles`, their `grid` and `marks`, the `axis` to colour by, the chosen `rank` or
-// `tile`, and each rank's `light`. `view` is the element that scrolls.
+// `tile`, each rank's `light`, and whether it `showsGroups`. `view` is the element that scrolls.
 export const paint = (canvas, scene, view) => new Painter(canvas, scene, view).paint();

@@ -37,9 +37,10 @@ const line = (key, tone, label, text) =>
 function hostLines(entry, status) {
   const away = expectsHosts(entry) ? "bad" : "muted";
   const tones = { present: "good", missing: away, unknown: "warn", done: "muted", spare: "muted", refused: "bad" };
+  const words = entry.end_unix_ms && !expectsHosts(entry) ? { missing: "away" } : {}; // they left as the run ended
   return Object.entries(tones).filter(([set]) => status[set]?.count).map(([set, tone]) => {
     const { names, ranks, count: size, truncated } = status[set];
-    return line(set, tone, `${number(size)} ${set}`, joined(names, ranks && `ranks ${ranks}`, truncated && "and more"));
+    return line(set, tone, `${number(size)} ${words[set] ?? set}`, joined(names, ranks && `ranks ${ranks}`, truncated && "and more"));
   });
 }
 

@@ -58,7 +58,7 @@ function row(attempt, { now, isNamed, chosenKey, toggle }) {
     element("p", {},
       element("b", { className: tone }, `${sign} ${outcomeOf(attempt)} `),
       element("span", {}, joined(duration(lengthOf(attempt, now)), failed_host, ranks.length && `rank ${ranges(ranks)}`)),
-      element("span", { className: "muted" }, ` · from ${time(attempt.start_unix_ms)}`),
+      " ", element("span", { className: "muted whole" }, `from ${time(attempt.start_unix_ms)}`),
       cause && element("span", { className: "cause prose muted" }, cause)));
 }
 
@@ -75,7 +75,8 @@ export function timeline({ runs, status }, now, chosenKey, choose) {
 
   return element("section", { id: "attempts" },
     element("p", { id: "lost" }, element("b", {}, count(attempts.length, "attempt")),
-      ` · ${((100 * lost) / (total || 1)).toFixed(1)}% of the time lost (${duration(lost)} of ${duration(total)})`),
+      ` · ${((100 * lost) / (total || 1)).toFixed(1)}% of the time lost `,
+      element("span", { className: "whole" }, `(${duration(lost)} of ${duration(total)})`)),
     mostTried.map(([replica, lane]) => bar(replica, lane, isNamed, toggle)),
     element("ol", {}, attempts.slice(0, MOST_LISTED).map((attempt) => row(attempt, { now, isNamed, chosenKey, toggle }))));
 }

@@ -37,7 +37,8 @@ function sceneOf({ name, entry, about: { status, spares, runs }, map: layout }) 
   const named = (wanted) => axes.find((each) => each.name === wanted);
   const rank = tiles.ofRank[chosenNumber("rank")] ? chosenNumber("rank") : null;
   const tile = rank === null ? tiles.ofHost(chosen("host"))[0] : undefined;
-  return { name, tiles, marks, axes, axis: named(chosen("axis")) ?? named("tp") ?? axes[0], rank, tile };
+  const axis = named(chosen("axis")) ?? named("tp") ?? axes[0];
+  return { name, tiles, marks, axes, axis, rank, tile, showsGroups: rank !== null || axis.name === chosen("axis") };
 }
 
 const axisButtons = ({ axes, axis }) => axes.map(({ name, size }) =>
