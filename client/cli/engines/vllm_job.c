@@ -43,13 +43,18 @@ bool cli_vllm_check_job(const cli_engine_job *job, topo_arena *arena, topo_error
                   turns);
 }
 
-/* The most ranks, up to `most`, that vLLM can give every host. */
-static uint32_t share_near(uint32_t most, uint32_t replica) {
+/* The most ranks, up to `most` if that can be, that vLLM can give every host. */
+static uint32_t share_near(uint32_t most, uint32_t replica, uint32_t pcp) {
     if (most >= replica)
         return most - most % replica;
-    while (replica % most)
+    while (most > pcp && (replica % most || most % pcp))
         most--;
-    return most;
+    return TOPO_MAX(most, pcp);
+}
+
+/* Without experts each replica is an engine of its own, yet all are given one master. */
+static bool replicas_may_span_hosts(const cli_engine_job *job) {
+    return !job->dense || cli_engine_size(job, TOPO_KIND_DATA) == 1;
 }
 
 bool cli_vllm_check_host(const cli_engine_job *job, const cli_engine_host *host,
@@ -62,15 +67,25 @@ bool cli_vllm_check_host(const cli_engine_job *job, const cli_engine_host *host,
                       "it gives a host consecutive ranks, and %s has %u of ranks %u-%u; listing "
                       "each host's devices together would work",
                       host->name, count, first, last);
-    bool whole = count % replica == 0 && start % replica == 0;
-    if (whole || (replica % count == 0 && (uint64_t)count * host->node_count == world &&
-                  start == count * host->node_rank))
+    if (count % replica == 0 && start % replica == 0)
         return true;
-    uint32_t share = share_near((world - 1) / host->node_count + 1, replica);
-    return refuse(job, error,
-                  "a replica has %u ranks, and it gives every host whole replicas or an equal part "
-                  "of one, but %s has ranks %u-%u; --devices-per-host %u on %u hosts would work",
-                  replica, host->name, first, last, share, (job->rank_count - 1) / share + 1);
+    /* It leaves pcp out of the ranks that it divides by --nnodes. */
+    uint32_t pcp = cli_engine_size(job, TOPO_KIND_CONTEXT);
+    if (replica % count == 0 && count % pcp == 0 && (uint64_t)count * host->node_count == world &&
+        start == count * host->node_rank)
+        return replicas_may_span_hosts(job) ||
+               refuse(job, error,
+                      "without experts, several replicas cannot span hosts in one engine, and %s "
+                      "has %u of a replica's %u ranks; --independent-replicas would work",
+                      host->name, count, replica);
+    uint32_t share = share_near((world - 1) / host->node_count + 1, replica, pcp);
+    return refuse(
+        job, error,
+        "a replica has %u ranks, and it gives every host whole replicas or an equal part "
+        "of one%s, but %s has ranks %u-%u; %s--devices-per-host %u on %u hosts would work",
+        replica, pcp > 1 ? " that cp divides" : "", host->name, first, last,
+        share < replica && !replicas_may_span_hosts(job) ? "--independent-replicas with " : "",
+        share, (job->rank_count - 1) / share + 1);
 }
 
 bool cli_vllm_stages(const cli_engine_job *job, const char **out, topo_arena *arena,
