@@ -97,8 +97,9 @@ static void check_tensors(const Topod__V1__Model *model, const topo_layout *layo
                     continue;
                 topo_report_add(report,
                                 "independent_replicas: %.*s is split over %s, which spans the "
-                                "replicas, so none holds all of it; use one job for each replica",
-                                TOPO_QUOTED(tensor->name), split->axes[k]);
+                                "replicas, so none holds all of it; use %sone job for each replica",
+                                TOPO_QUOTED(tensor->name), split->axes[k],
+                                strcmp(split->axes[k], "etp") == 0 ? "a mesh, or " : "");
                 return;
             }
         }

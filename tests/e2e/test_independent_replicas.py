@@ -58,6 +58,7 @@ def test_losing_a_host_leaves_the_other_replicas_untouched(daemon, apply, host, 
     doomed, partner = (engine_starts(hosts[n], 1)[0] for n in (3, 4))
     assert (partner["--master-addr"], partner["--node-rank"]) == ("127.0.0.3", "1")
     assert "--data-parallel-size" not in doomed
+    assert "n4 starts ranks 6-7 for replica 1" in hosts[4].log
     expected = {0: ("127.0.0.1", int(steady[0]["--port"])), 1: ("127.0.0.3", int(doomed["--port"]))}
     eventually(lambda: endpoints(watch) == expected)
 
@@ -139,6 +140,20 @@ def test_a_worker_is_given_its_replicas_world(daemon, host, tmp_path, spec, job_
         assert each["RANK"] == each["LOCAL_RANK"] == str(own.index(int(each["TOPOD_RANK"])))
         assert each["CUDA_VISIBLE_DEVICES"] == ",".join(map(str, own))
     assert len({each["MASTER_PORT"] for each in workers}) == 2
+
+
+def test_experts_must_stay_within_a_replica(daemon, tmp_path):
+    split = {"name": "w", "shape": [8], "splits": [{"dim": 0, "axes": ["etp"]}]}
+    (tmp_path / "job.json").write_text(json.dumps({"model": {"experts": 4, "tensors": [split]}}))
+
+    def refusal(flags):
+        given = ("-f", tmp_path / "job.json", "--independent-replicas", *flags.split())
+        return daemon.ctl("plan", *given, check=False).stderr
+
+    assert "span the replicas" in refusal("--tp 2 --dp 2 --enable-expert-parallel")
+    assert "use a mesh" in refusal("--tp 2 --dp 2")
+    assert refusal("--mesh dp=2,tp=2") == ""
+    assert refusal("--layout megatron --tp 2 --ep 2 --etp 1 --dp 2") == ""
 
 
 def test_a_c_worker_asks_about_its_own_rank_of_the_job(apply, host):

@@ -77,6 +77,7 @@ static bool plan_workers(cli_workers *self, const Topod__V1__ReplicaOrder *order
             return false;
         self->all[self->count++] = (cli_worker){order->ranks[i], CLI_STILL_RUNNING,
                                                 cli_world_rank(told.worker, told.replicas)};
+        self->independent = told.replicas;
         processes[i].argv = self->options->program;
         cli_append_worker_variables(&processes[i].variables, order, i, told.worker, told.replicas);
         if (!cli_append_visible_devices(&processes[i].variables, self->options->devices,
@@ -94,6 +95,7 @@ static bool plan_engine(cli_workers *self, const char *host, const Topod__V1__Re
     cli_engine_processes planned;
     if (!cli_engine_plan(self->options, host, order, &job, &planned, &self->arena, error))
         return false;
+    self->independent = job.independent;
     for (size_t i = 0; i < planned.count; i++) {
         const cli_engine_process *process = &planned.items[i];
         uint32_t rank = order->ranks[process->first];
@@ -115,7 +117,11 @@ static bool plan_engine(cli_workers *self, const char *host, const Topod__V1__Re
 static void announce(cli_workers *self, const char *host, const Topod__V1__ReplicaOrder *order) {
     topo_buf text = {0};
     topo_append_ranges(&text, order->ranks, order->n_ranks);
-    topo_buf_printf(&text, " of %u, revision %" PRIu64, order->rank_count, order->revision);
+    if (self->independent)
+        topo_buf_printf(&text, " for replica %u", order->run->replica);
+    else
+        topo_buf_printf(&text, " of %u", order->rank_count);
+    topo_buf_printf(&text, ", revision %" PRIu64, order->revision);
     if (order->run->restart_count > 0)
         topo_buf_printf(&text, ", restart %u of %u", order->run->restart_count,
                         order->run->max_restarts);

@@ -24,6 +24,7 @@ struct cli_workers {
     char *folder; /* private, and removed by the keeper; NULL if none could be made */
     cli_worker *all;
     size_t count, running;
+    bool independent; /* they are of a replica that is a world of its own */
     cli_keeper keeper;
     cli_monitor *monitor; /* or NULL */
     int poll_fd, timer_fd;
