@@ -379,6 +379,18 @@ static sim_config choose_config(sim *s) {
     return config;
 }
 
+static void await_exits(sim *s, uint64_t within_ms, bool of_spares) {
+    uint64_t end_ms = s->now_ms + within_ms;
+    SIM_FOREACH (machine, s->machines) {
+        while (machine->process.alive && (of_spares || !machine->reply || !machine->reply->spare)) {
+            if (s->now_ms >= end_ms)
+                sim_fail(s, "Progress: %s never ends: %s", machine->name,
+                         machine->steps.wait_for ? machine->steps.wait_for : "");
+            sim_run(s, 5 * SIM_SECOND);
+        }
+    }
+}
+
 static void play(sim *s) {
     sim_config config = choose_config(s);
     sim_init(s, &config, s->random);
@@ -389,16 +401,16 @@ static void play(sim *s) {
         sim_run(s, 5 * SIM_SECOND);
     if (toss(s))
         relaunch(s);
-    sim_trace(s, "+++ the work is done");
+    s->faults = s->store.full = !sim_random(s, 0, 7);
+    sim_trace(s, "+++ the work is done%s", s->store.full ? ", and the store is full" : "");
     sim_finish(s);
-    uint64_t end_ms = s->now_ms + SILENT_RUN_MS + 2 * SIM_WAIT_MS;
-    SIM_FOREACH (machine, s->machines) {
-        while (machine->process.alive && s->now_ms < end_ms)
-            sim_run(s, 5 * SIM_SECOND);
-        if (machine->process.alive)
-            sim_fail(s, "Progress: %s never ends: %s", machine->name,
-                     machine->steps.wait_for ? machine->steps.wait_for : "");
+    if (s->store.full) {
+        await_exits(s, 2 * SIM_WAIT_MS, false);
+        sim_trace(s, "--- over: the store is full");
+        s->faults = s->store.full = false;
+        s->calm_ms = s->now_ms;
     }
+    await_exits(s, SILENT_RUN_MS + 2 * SIM_WAIT_MS, true);
 }
 
 bool sim_play(sim *s, uint64_t seed, bool verbose) {
