@@ -115,6 +115,13 @@ def test_the_rank_behind_is_blamed_when_a_collective_times_out_first(daemon, tra
     assert "Timed out" in hosts[0].log + hosts[1].log and "in misbehave" in hosts[1].log
 
 
+def test_so_is_one_that_stopped_before_it_was_ever_heard(daemon, train):
+    stop = "os.kill(os.getpid(), signal.SIGSTOP); " + SLEEP
+    hosts = train(stop, hang_timeout="10m", OWN_TIMEOUT=3)
+    assert verdict(daemon, hosts, "n1: rank 1 hangs")["failed_ranks"] == [1]
+    assert "in misbehave" in hosts[1].log
+
+
 def test_a_crash_is_not_blamed_on_a_rank_that_is_only_slow(daemon, train):
     crash = "step == 2 and rank == 0 and signal.alarm(4)"
     hosts = train(SLEEP, hang_timeout="6s", EACH_STEP=crash)

@@ -194,6 +194,9 @@ def test_hosts_that_cannot_have_ranks_are_told_why(client):
         join(client, "job", "tpu0")
 
 
+BAD_STALL = {"collectives": {"pending": [{"name": "\x1b[2J"}]}}
+
+
 @pytest.mark.parametrize(
     "name, fields, word",
     [
@@ -210,6 +213,8 @@ def test_hosts_that_cannot_have_ranks_are_told_why(client):
         ("a", {"devices": 2**31}, "host.devices"),
         ("a", {"expect": [{"name": "tp", "size": 1}] * 34}, "host.expect"),
         ("a", {"report": {"attempt": 1, "state": "WORKER_STATE_READY"}}, "master_port"),
+        ("a", {"report": {"progress": {"waiting_percent": [1] * 5000}}}, "may have 4096"),
+        ("a", {"report": {"progress": {"timeout_ms": 1, "stalls": [BAD_STALL]}}}, "printable"),
         ("a", {"report": {"attempt": 1, "state": 9}}, "report.state"),
     ],
 )

@@ -105,7 +105,8 @@ static const Topod__V1__Stall *only_stall(void) {
 
 TEST(a_host_speaks_only_at_the_turns_of_a_stall) {
     start(2);
-    assert_int_equal(run_for(TIMEOUT_MS), 1); /* that its ranks do not wait */
+    assert_int_equal(run_for(CLI_TRACKER_TICK_MS), 1); /* that it watches */
+    assert_int_equal(run_for(TIMEOUT_MS), 1);          /* that its ranks do not wait */
     assert_int_equal(run_for(100 * TIMEOUT_MS), 0);
     workers[1].does = WAITS;
     assert_int_equal(run_for(TIMEOUT_MS / 2 - CLI_TRACKER_TICK_MS), 0);
@@ -179,7 +180,7 @@ TEST(a_collectives_own_time_out_is_told_beforehand_and_outlasts_the_wait) {
 TEST(steps_count_as_steady_only_after_a_time_out_without_a_stall) {
     start(1);
     workers[0].steps = true;
-    assert_int_equal(run_for(TIMEOUT_MS), 0);
+    assert_int_equal(run_for(TIMEOUT_MS), 1); /* that it watches */
     assert_int_equal(run_for(10 * TIMEOUT_MS), 1);
     assert_true(cli_tracker_progress(tracker)->stepping);
     workers[0].does = MUTE;
@@ -193,7 +194,7 @@ TEST(steps_count_as_steady_only_after_a_time_out_without_a_stall) {
 TEST(shares_of_waiting_are_told_a_few_times_and_then_left) {
     start(2);
     workers[0].waiting_percent = 70;
-    assert_in_range(run_for(10000), 1, 2);
+    assert_in_range(run_for(10000), 2, 3);
     assert_in_range(run_for(600000), 0, 4);
     assert_in_range(run_for(3600000), 0, 1);
     const Topod__V1__Progress *progress = cli_tracker_progress(tracker);

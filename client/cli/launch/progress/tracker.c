@@ -74,6 +74,8 @@ cli_tracker *cli_tracker_new(const uint32_t *ranks, size_t count, uint64_t timeo
                           .timeout_ms = timeout_ms,
                           .stall_ms = (timeout_ms + 1) / 2,
                           .caller_ms = now_ms,
+                          /* The daemon blames no rank of a host that has never spoken. */
+                          .told_digest = UINT64_MAX,
                           .share_pause_ms = FIRST_SHARE_PAUSE_MS};
     for (size_t i = 0; i < count; i++)
         self->workers[i].rank = ranks[i];
