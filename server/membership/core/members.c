@@ -13,7 +13,7 @@
 
 /* Reviews are 1 ms apart for each so many claims and hosts, which leaves most of the time to other
  * jobs; but no further than the second number. */
-#define HOSTS_PER_MS 200
+#define HOSTS_PER_MS 100
 #define MAX_PAUSE_MS 2000
 
 /* A step that is this late means that the daemon was not running, and so could hear no host. To see
