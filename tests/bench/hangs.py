@@ -186,7 +186,7 @@ def verdicts(run):
     count = run.scaled(16_384)
     quiet = Table(f"Server CPU in {QUIET_S} s, with {count:,} hosts running", "ms")
     judging = Table(f"Server CPU for a hang of {8 * count:,} ranks", "ms")
-    for _ in range(run.few_rounds):
+    for _ in range(run.long_rounds):
         program = [processes.PROGRAMS / "verdict", str(count // 16)]
         judging.add("the verdict", float(subprocess.check_output(program)))
         _crowd(run, count, quiet, judging)
