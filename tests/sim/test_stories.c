@@ -266,6 +266,19 @@ TEST(an_independent_replica_has_its_own_restarts) {
     assert_int_equal(status()->replicas[1]->restart_count, 1);
 }
 
+TEST(a_job_that_outgrows_its_dealt_hosts_starts_only_the_new_replica) {
+    begin((sim_config){.hosts = 2, .spares = 1, .independent = true}, 2);
+    const sim_attempt *first = sim_running(&s, 1), *second = sim_running(&s, 2);
+    assert_true(sim_apply(&s, 3));
+    pass(2 * GRACE_S);
+    assert_string_equal(working(), "0 1");
+    sim_launch(N(2));
+    pass(7);
+    assert_string_equal(working(), "0 1 2");
+    assert_ptr_equal(sim_running(&s, 1), first);
+    assert_ptr_equal(sim_running(&s, 2), second);
+}
+
 #define STORY(name) cmocka_unit_test_teardown(name, end)
 
 int main(void) {
@@ -286,6 +299,7 @@ int main(void) {
         STORY(a_run_shrinks_and_a_trickle_of_hosts_costs_one_free_restart),
         STORY(a_run_does_not_shrink_below_its_least),
         STORY(an_independent_replica_has_its_own_restarts),
+        STORY(a_job_that_outgrows_its_dealt_hosts_starts_only_the_new_replica),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

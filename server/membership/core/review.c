@@ -186,7 +186,9 @@ static void sort_claims(srv_members *members) {
         /* One that started after the run had died was asked to stand by before that was known. */
         bool too_late = spare && !claim->record->rejoined && claim->seen_ms >= dead_ms;
         claim->standing_by = in_progress && of_job && !too_late;
-        if (!spare || claim->detached)
+        /* Replicas that outlast the growth of their job are dealt their ranks again. */
+        bool awaits_deal = independent && !srv_is_assigned(members);
+        if (!spare || (claim->detached && !awaits_deal))
             continue;
         found->spares[found->spare_count++] = claim;
         if (!srv_spare_is_fit(members, claim))
