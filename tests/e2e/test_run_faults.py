@@ -223,9 +223,7 @@ def test_a_run_outlasts_a_full_etcd_and_the_restart_of_a_replica(start_etcd, sta
     assert cluster.finish() == {"a": 1, "b": 1, "s": 0}
 
 
-def test_workers_that_end_while_etcd_is_full_give_their_result(
-    start_etcd, start_daemon, cluster
-):
+def test_workers_that_end_while_etcd_is_full_give_their_result(start_etcd, start_daemon, cluster):
     etcd = start_etcd(QUOTA)
     daemon = start_daemon("--store", etcd.url())
     daemon.connect().apply(job_spec(dp=2, hosts="a,b"))

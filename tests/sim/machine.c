@@ -245,6 +245,7 @@ static void resume(void *user, cli_task *task) {
     if (!workers || !workers->suspended)
         return;
     workers->suspended = false;
+    workers->resumed = true;
     workers->lease_end_ms = workers->machine->s->now_ms + workers->machine->s->config.grace_ms;
 }
 

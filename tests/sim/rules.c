@@ -126,7 +126,11 @@ static bool could_know(const sim_workers *workers) {
     const sim *s = workers->machine->s;
     if (workers->machine->process.paused)
         return true;
-    if (!workers->task->neighbours.any_heard)
+    const cli_neighbours *neighbours = &workers->task->neighbours;
+    bool has_witness = false;
+    for (size_t i = 0; i < neighbours->count; i++)
+        has_witness |= neighbours->all[i].heard_ms && !neighbours->all[i].finished;
+    if (!has_witness)
         return false;
     SIM_FOREACH (other, s->workers) {
         if (other->machine && other->attempt == workers->attempt &&
@@ -146,9 +150,9 @@ static void check_holders(sim *s, const sim_workers *old) {
             new->attempt->world != old->attempt->world ||
             new->attempt->start_unix_ms <= old->attempt->start_unix_ms)
             continue;
-        /* An operator, or a new launch, does not wait for the grace period. */
-        bool hurried = s->overridden_ms >= old->started_ms ||
-                       strcmp(new->attempt->run_id, old->attempt->run_id) != 0;
+        /* These do not wait for a grace period, or begin it anew. */
+        bool hurried = TOPO_MAX(s->overridden_ms, s->forgot_ms) >= old->started_ms ||
+                       old->resumed || strcmp(new->attempt->run_id, old->attempt->run_id) != 0;
         uint64_t since_ms = TOPO_MAX(new->started_ms, old->machine->calm_ms);
         if (s->now_ms > since_ms + OVERLAP_MS + (hurried ? s->config.grace_ms : 0) &&
             could_know(old))

@@ -360,7 +360,7 @@ static sim_config choose_config(sim *s) {
     config.devices = (uint32_t)sim_random(s, 1, 2);
     config.tp = config.hosts * config.devices % 2 == 0 && toss(s) ? 2 : 1;
     config.max_restarts = (uint32_t)sim_random(s, 0, 4);
-    config.grace_ms = toss(s) ? 30 * SIM_SECOND : 12 * SIM_SECOND;
+    config.grace_ms = toss(s) ? 30 * SIM_SECOND : SIM_HOST_TIMEOUT_MS * 4 / 3;
     config.shared = toss(s);
     config.daemons = config.shared ? (uint32_t)sim_random(s, 1, SIM_MAX_DAEMONS) : 1;
     config.listed = toss(s);

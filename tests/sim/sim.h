@@ -148,7 +148,7 @@ typedef struct {
     cli_task *task;
     sim_attempt *attempt;
     uint64_t ranks, started_ms, lease_end_ms;
-    bool ending, suspended;
+    bool ending, suspended, resumed;
 } sim_workers;
 
 typedef struct {
@@ -183,8 +183,10 @@ struct sim {
     char verdict[512];
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator
 #define SIM_FOREACH(item, array)                                                                   \
     for (__typeof__(&(array)[0]) item = (array); item < (array) + TOPO_COUNT(array); item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* sim.c */
 
@@ -252,8 +254,8 @@ void sim_send_reports(sim_machine *machine);
 /* The launcher's end of the stream closes, which the daemon hears of if `told`. */
 void sim_hang_up(sim_machine *machine, bool told);
 void sim_set_link(sim_machine *machine, sim_link link);
-bool sim_stream_send(void *stream, const Topod__V1__JoinResponse *reply);
-void sim_stream_end(void *stream, const topo_error *error, bool refused);
+bool sim_stream_send(void *arg, const Topod__V1__JoinResponse *reply);
+void sim_stream_end(void *arg, const topo_error *error, bool refused);
 
 /* machine.c */
 void sim_launch(sim_machine *machine);

@@ -71,11 +71,12 @@ static bool most_are_silent(srv_members *members) {
     uint32_t silent = 0, all = 0;
     SRV_FOREACH_WORLD (world, members) {
         bool in_progress = srv_run_in_progress(world->record->run);
-        world->absent = 0;
+        world->absent = world->working = 0;
         for (uint32_t i = 0; i < world->slot_count; i++) {
             srv_slot *slot = &world->slots[i];
             slot->loss = slot->host == SRV_NO_HOST ? NULL : members->hosts[slot->host].loss;
             world->absent += srv_slot_is_absent(world, slot);
+            world->working += slot->claim && !slot->done;
             silent += in_progress && is_silent(world, slot);
             all += in_progress && (slot->claim || !slot->done);
         }
@@ -137,11 +138,11 @@ bool srv_world_is_abandoned(srv_members *members, const srv_world *world) {
 static uint64_t deadline_in_run(const srv_members *members, const srv_world *world,
                                 const srv_slot *slot) {
     bool running = world->record->run->state == SRV_RUN(RUNNING);
-    if (world->held && (running ? is_silent(world, slot) : !srv_world_has_relief(members, world)))
-        return SRV_NEVER;
     uint64_t since_ms = slot->loss        ? slot->loss->since_ms
                         : world->detached ? world->gap_ms
                                           : TOPO_MAX(world->changed_ms, members->job_changed_ms);
+    if (world->held && (running ? is_silent(world, slot) : !srv_world_has_relief(members, world)))
+        return running && !world->working ? after(members, since_ms, SILENT_RUN_MS) : SRV_NEVER;
     uint64_t wait_ms = members->config.grace_period_ms;
     /* With several daemons, hosts also go without a word when theirs does. */
     if (running && (!slot->loss || (slot->loss->silent && members->config.shared_store)))

@@ -120,7 +120,7 @@ typedef struct {
     bool held;                /* its hosts' silence says nothing about them */
     bool returned;            /* it was abandoned, and a host is back with its workers */
     srv_slot *slots;
-    uint32_t slot_count, absent;
+    uint32_t slot_count, absent, working; /* `working`: here, and not done */
     char key[];
 } srv_world;
 
@@ -222,7 +222,6 @@ struct srv_members {
 
     srv_presence presence;
     topo_list doubted; /* sessions */
-    bool syncing;
     uint64_t last_serial;
     int64_t last_join_unix_ms;
 
@@ -240,8 +239,9 @@ struct srv_members {
     uint64_t enough_ms;   /* spares could stand in for every absent host */
     uint64_t growable_ms; /* spares could make a job that has shrunk grow */
 
-    bool stale;
     srv_findings found;
+    bool stale;
+    bool syncing, deciding; /* the store has yet to answer a sync, or a decision */
 
     /* A large job's status is costly, so it is kept until something changes. */
     Topod__V1__GetStatusResponse *status;
@@ -251,7 +251,6 @@ struct srv_members {
     uint64_t next_review_ms;         /* but they get none before this */
     uint64_t stepped_ms, planned_ms; /* when the last step was, and when it wanted the next */
     uint64_t next_news_ms;           /* before this, hosts are not told what can wait */
-    bool deciding;                   /* a decision is on its way to the store */
     uint64_t next_decision_ms;
     uint64_t announced; /* a digest of what the watchers were last told; 0 for nothing */
 };

@@ -99,7 +99,7 @@ cli_note cli_steps_answer(cli_steps *steps, const cli_note *question, uint64_t n
         }
     }
     /* A spare waits for as long as the run lasts, and a question shows that it does. */
-    if (cli_steps_stand_by(steps) && !question->finished && !answer.over) {
+    if (cli_steps_stand_by(steps) && !steps->leaving && !question->finished && !answer.over) {
         answer.finished = false;
         steps->waiting_since_ms = steps->waiting_since_ms == CLI_NEVER ? CLI_NEVER : now_ms;
     }
