@@ -173,7 +173,9 @@ static void end_jobless(srv_members *members, srv_session *session, const srv_cl
     bool deleted = members->view.state == SRV_JOB_DELETED;
     const srv_report *report;
     uint32_t world;
-    for (size_t i = 0; (report = srv_report_at(&session->claim, i, &world)); i++)
+    /* One that did not see the job go may be of a later job than the one that was deleted. */
+    bool saw_it = session->stage == SRV_SESSION_PUBLISHED;
+    for (size_t i = 0; !saw_it && (report = srv_report_at(&session->claim, i, &world)); i++)
         deleted &= !report->ticket || report->ticket->run->revision <= members->view.revision;
     topo_error error;
     if (deleted && admitted)
