@@ -28,6 +28,11 @@ static bool is_dealing(const assigner *a) {
     return !a->job->devices.node_count;
 }
 
+/* Whether independent replicas are to be added, while the others run on. */
+static bool is_adding(const assigner *a) {
+    return a->job->spec->independent_replicas && a->request->may_grow && !is_dealing(a);
+}
+
 /* ---- What there is ---- */
 
 /* The locations in a spec are comparable with one another, and perhaps not with what a host says.
@@ -82,7 +87,10 @@ static bool list_hosts(assigner *a) {
         return false;
     topo_host last;
     topo_devices_host(devices, devices->node_count - 1, &last);
-    a->hosts.at[a->hosts.count - 1].devices = last.device_count;
+    /* No independent replica is begun on what is left over, since it would stay cut. */
+    uint32_t each = a->job->layout.rank_count / dp_of(&a->job->layout);
+    uint32_t odd = (last.device_count - last.rank_count) % each;
+    a->hosts.at[a->hosts.count - 1].devices = last.device_count - (is_adding(a) ? odd : 0);
     for (size_t i = 0; i < a->request->vacancy_count; i++)
         a->hosts.at[a->request->vacancies[i].host] = gap_of(a->job, &a->request->vacancies[i]);
     return true;
@@ -322,11 +330,12 @@ static bool fill_all(const assigner *a, const topo_layout *layout, topo_assign_r
         request.one_for_one = !a->request->may_shrink || !a->job->spec->min_dp;
         request.enough = topo_score_of(&goals, &a->now);
     }
+    request.only_gaps = is_adding(a);
     topo_arena scratch = {0};
     topo_candidates hosts;
     bool ok =
         resize(a, layout, &scratch, &request) && topo_refill(&goals, &request, &scratch, &hosts);
-    if (ok && !hosts.count && !request.one_for_one) {
+    if (ok && !hosts.count && !request.one_for_one && !request.only_gaps) {
         start_afresh(a, layout, &request);
         ok = topo_refill(&goals, &request, &scratch, &hosts);
     }
@@ -335,16 +344,30 @@ static bool fill_all(const assigner *a, const topo_layout *layout, topo_assign_r
     return ok;
 }
 
+/* The replicas of `each` ranks that the hosts hold, with none cut that one host could have. */
+static uint64_t count_uncut(const assigner *a, uint32_t each) {
+    uint64_t devices = 0;
+    for (size_t i = 0; i < a->healthy.count; i++) {
+        uint32_t here = a->healthy.at[i].devices;
+        devices += here < each ? here : here - here % each;
+    }
+    return devices / each;
+}
+
 static bool fill_largest(const assigner *a, topo_assign_result *out) {
     const Topod__V1__JobSpec *spec = a->job->spec;
     uint32_t now = dp_of(&a->job->layout), each = a->job->layout.rank_count / now;
     uint32_t most = a->request->may_grow ? dp_of(&a->full) : now;
-    uint32_t least = a->request->may_shrink && spec->min_dp ? spec->min_dp : now;
+    uint32_t least = is_dealing(a) ? topo_replicas_least(spec) : spec->min_dp;
+    least = a->request->may_shrink && least ? least : now;
     if (!is_dealing(a) && !a->request->vacancy_count)
         least = now + 1;
+    uint64_t held = a->devices / each;
+    if (spec->independent_replicas && held < most)
+        held = count_uncut(a, each);
     bool ok = true;
-    for (uint32_t dp = (uint32_t)TOPO_MIN(most, a->devices / each);
-         ok && dp >= least && !out->assignment; dp--) {
+    for (uint32_t dp = (uint32_t)TOPO_MIN(most, held); ok && dp >= least && !out->assignment;
+         dp--) {
         topo_layout layout = a->job->layout;
         topo_resize resized =
             dp == now ? TOPO_RESIZE_DONE : topo_replicas_resize(&layout, spec, dp);

@@ -26,7 +26,7 @@ typedef struct {
      * is taken from the job's list; failing that, it has one device. */
     const topo_candidate *spares;
     size_t spare_count;
-    bool may_shrink; /* to the spec's min_dp, if it has one */
+    bool may_shrink; /* to the spec's min_dp, if it has one; a deal, to topo_replicas_least */
     bool may_grow;   /* to the spec's dp */
     /* NULL, or for each host with ranks the devices that it says it has (0: unknown). A dealt host
      * may have got fewer, to keep groups whole, and a change of dp may need the rest. */

@@ -88,17 +88,26 @@ static void follow_list(topo_draft *draft, bool replace_again) {
     }
 }
 
+/* The replicas that the hosts of `old` are to go on with, if those are fewer than the spec's. */
+static uint32_t replicas_to_keep(const Topod__V1__JobSpec *spec, const topo_assignment *old,
+                                 uint32_t rank_count) {
+    if (!spec->independent_replicas)
+        return old->data_parallel_size;
+    uint32_t full = topo_replicas_full(spec);
+    uint32_t held = old->devices ? (uint32_t)old->devices->num_devices / (rank_count / full) : 0;
+    return held < full ? held : 0;
+}
+
 /* Leaves `*out` NULL where the hosts of `old` do not serve. */
 static bool keep_hosts(const Topod__V1__JobSpec *spec, const topo_assignment *old,
                        uint32_t rank_count, topo_arena *arena, topo_assignment **out) {
     topo_layout layout;
-    topo_resize resize = old->data_parallel_size
-                             ? topo_replicas_resize(&layout, spec, old->data_parallel_size)
-                             : TOPO_RESIZE_REFUSED;
+    uint32_t dp = replicas_to_keep(spec, old, rank_count);
+    topo_resize resize = dp ? topo_replicas_resize(&layout, spec, dp) : TOPO_RESIZE_REFUSED;
     bool shrunk = resize == TOPO_RESIZE_DONE && layout.rank_count < rank_count;
     topo_draft draft;
     topo_draft_init(&draft, spec, old, shrunk ? layout.rank_count : rank_count, arena);
-    draft.record.data_parallel_size = shrunk ? old->data_parallel_size : 0;
+    draft.record.data_parallel_size = shrunk ? dp : 0;
     draft.failed |= resize == TOPO_RESIZE_NO_MEMORY;
     topo_draft_load(&draft, old);
     topo_draft_top_up(&draft);

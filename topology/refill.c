@@ -200,7 +200,7 @@ bool topo_refill(const topo_goals *goals, const topo_refill_request *request, to
     uint32_t rank_count = goals->layout->rank_count;
     const uint32_t blocks[] = {1, topo_span_extent(&goals->tensors),
                                topo_span_extent(&goals->experts), rank_count};
-    for (size_t i = full; i < TOPO_COUNT(blocks); i++) {
+    for (size_t i = full; i < (request->only_gaps ? 1 : TOPO_COUNT(blocks)); i++) {
         if (r.best.count && (!topo_score_better(&request->enough, &r.best_score) ||
                              (request->keep_order && blocks[i] == rank_count)))
             break;

@@ -16,6 +16,7 @@ typedef struct {
     bool pair;         /* the gaps were hosts, and have their locations */
     bool one_for_one;  /* nothing is done unless each gap has a spare that is large enough */
     bool keep_order;   /* all hosts move only where nothing else serves */
+    bool only_gaps;    /* no host moves at all */
 } topo_refill_request;
 
 /* Tries the nearest spares; then new hosts for the groups that those would cut; then a new order

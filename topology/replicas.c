@@ -1,8 +1,32 @@
 #include "topology/replicas.h"
 
+#include "topology/assign.h"
+
 static const topo_span *replica_span(const topo_job *job) {
     static const topo_span WHOLE = {.size = 1};
     return job->spec->independent_replicas ? &job->layout.kinds[TOPO_KIND_DATA] : &WHOLE;
+}
+
+static topo_span data_span(const Topod__V1__JobSpec *spec, uint32_t *rank_count) {
+    topo_layout layout;
+    topo_report report = {0};
+    topo_layout_init(&layout, spec, &report);
+    topo_report_fini(&report);
+    *rank_count = layout.rank_count;
+    return layout.kinds[TOPO_KIND_DATA];
+}
+
+uint32_t topo_replicas_full(const Topod__V1__JobSpec *spec) {
+    uint32_t rank_count;
+    return data_span(spec, &rank_count).size;
+}
+
+uint32_t topo_replicas_least(const Topod__V1__JobSpec *spec) {
+    if (!spec->independent_replicas || !topo_spec_is_dealt(spec))
+        return spec->min_dp;
+    uint32_t rank_count;
+    topo_span data = data_span(spec, &rank_count);
+    return data.count && data.digits[0].step * data.size == rank_count && data.count == 1 ? 1 : 0;
 }
 
 uint32_t topo_job_replica_count(const topo_job *job) {
@@ -65,7 +89,8 @@ void topo_replicas_layout(topo_layout *layout, const Topod__V1__JobSpec *spec, u
 }
 
 topo_resize topo_replicas_resize(topo_layout *layout, const Topod__V1__JobSpec *spec, uint32_t dp) {
-    if (!spec->min_dp || dp < spec->min_dp)
+    uint32_t least = topo_replicas_least(spec);
+    if (!least || dp < least)
         return TOPO_RESIZE_REFUSED;
     topo_report report = {0};
     topo_arena arena = {0};

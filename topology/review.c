@@ -6,6 +6,7 @@
 
 #include "topology/caches.h"
 #include "topology/locality.h"
+#include "topology/replicas.h"
 #include "topology/tensor.h"
 
 TOPO_PRINTF(2, 3) static bool warn(topo_job *job, const char *format, ...) {
@@ -175,10 +176,16 @@ static bool review_round_robin(topo_job *job) {
                 "backend that can route so, such as deepep_low_latency; by default it is linear");
 }
 
+static bool review_size(topo_job *job) {
+    return !topo_job_is_shrunk(job) ||
+           warn(job, "the job has %u of its %u replicas, until more hosts join",
+                job->assignment->data_parallel_size, topo_replicas_full(job->spec));
+}
+
 bool topo_job_review(topo_job *job) {
     job->warnings = TOPO_ARENA_NEW(&job->arena, char *, TOPO_MAX_WARNINGS);
-    return job->warnings && review_replicas(job) && review_groups(job) && review_megatron(job) &&
-           review_vllm(job) && review_virtual_stages(job) && review_model(job) &&
-           review_engine(job) && review_round_robin(job) && review_loopback(job, "localhost") &&
-           review_loopback(job, "127.0.0.1");
+    return job->warnings && review_size(job) && review_replicas(job) && review_groups(job) &&
+           review_megatron(job) && review_vllm(job) && review_virtual_stages(job) &&
+           review_model(job) && review_engine(job) && review_round_robin(job) &&
+           review_loopback(job, "localhost") && review_loopback(job, "127.0.0.1");
 }

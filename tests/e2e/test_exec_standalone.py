@@ -49,6 +49,10 @@ def test_too_few_gpus_are_refused_with_the_way_out(standalone):
     standalone(SAY_PLACE, "--tp", 4, CUDA_VISIBLE_DEVICES="0,1").exits(1, "4 ranks", "--devices 4")
 
 
+def test_a_failed_check_ends_it_since_no_spare_can_come(standalone):
+    assert standalone(SAY_PLACE, "--check", "echo bad GPU; false").exits(1, "code 1: bad GPU") == []
+
+
 def test_it_restarts_and_exits_with_the_workers_code(standalone):
     failing = sh("echo $TORCHELASTIC_RESTART_COUNT; exit 5")
     assert standalone(failing, "--max-restarts", 1).exits(5) == ["0", "1"]

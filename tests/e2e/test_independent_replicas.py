@@ -116,6 +116,15 @@ def test_growing_starts_only_the_new_and_shrinking_stops_only_the_last(daemon, a
     assert (len(first.lines), len(second.lines)) == (2, 2)
 
 
+def test_replicas_start_as_their_hosts_join_and_none_is_cut(daemon, apply, host):
+    apply("--tp 2 --dp 3")
+    first = engine_starts(host(2, *ENGINE, devices=3), 1)[0]
+    assert "has 1 of its 3 replicas" in daemon.ctl("status", "job").stdout
+    later = by_replica(engine_starts(host(1, *ENGINE, devices=4), 2))
+    assert [later[replica]["CUDA_VISIBLE_DEVICES"] for replica in (1, 2)] == ["0,1", "2,3"]
+    assert is_alive(first["pid"]) and daemon.ctl_json("status", "job")["warnings"] == []
+
+
 @pytest.mark.parametrize(
     ("spec", "job_ranks"),
     [

@@ -279,6 +279,61 @@ TEST(a_job_that_outgrows_its_dealt_hosts_starts_only_the_new_replica) {
     assert_ptr_equal(sim_running(&s, 2), second);
 }
 
+TEST(dealt_independent_replicas_wait_for_no_other) {
+    begin((sim_config){.hosts = 4, .spares = 1, .max_restarts = 2, .independent = true}, 1);
+    assert_string_equal(working(), "0");
+    const sim_attempt *first = sim_running(&s, 1);
+    sim_launch(N(1));
+    pass(3);
+    assert_string_equal(working(), "0 1");
+    assert_string_equal(status()->warnings[0],
+                        "the job has 2 of its 4 replicas, until more hosts join");
+    assert_true(sim_apply(&s, 5));
+    fail_on(1);
+    sim_launch(N(2));
+    pass(3);
+    assert_string_equal(working(), "0 1 2");
+    assert_int_equal(status()->replicas[1]->restart_count, 1);
+    assert_ptr_equal(sim_running(&s, 1), first);
+}
+
+TEST(a_replica_with_no_restart_left_takes_only_a_new_launch) {
+    begin((sim_config){.hosts = 2, .spares = 2, .independent = true}, 3);
+    sim_workers_fail(sim_workers_on(N(1)));
+    pass(3 * GRACE_S);
+    assert_string_equal(working(), "0");
+    assert_int_equal(status()->replicas[1]->state, SRV_RUN(FAILED));
+    sim_launch(N(3));
+    pass(12);
+    assert_int_equal(status()->replicas[1]->state, SRV_RUN(RUNNING));
+}
+
+TEST(a_job_of_failed_replicas_names_a_host) {
+    begin((sim_config){.hosts = 1, .independent = true}, 1);
+    sim_workers_fail(sim_workers_on(N(0)));
+    pass(6);
+    assert_string_equal(run()->failed_host, "n0");
+}
+
+static void launch_with_a_host_too_few(bool listed) {
+    begin((sim_config){.hosts = 3, .min_dp = 2, .listed = listed}, 2);
+    pass(GRACE_S - 6);
+    assert_string_equal(working(), "");
+    pass(4);
+    assert_string_equal(working(), "0 1");
+    sim_launch(N(2));
+    pass(12);
+    assert_string_equal(working(), "0 1 2");
+}
+
+TEST(an_elastic_job_starts_without_a_listed_host) {
+    launch_with_a_host_too_few(true);
+}
+
+TEST(an_elastic_job_is_dealt_to_fewer_hosts) {
+    launch_with_a_host_too_few(false);
+}
+
 #define STORY(name) cmocka_unit_test_teardown(name, end)
 
 int main(void) {
@@ -300,6 +355,11 @@ int main(void) {
         STORY(a_run_does_not_shrink_below_its_least),
         STORY(an_independent_replica_has_its_own_restarts),
         STORY(a_job_that_outgrows_its_dealt_hosts_starts_only_the_new_replica),
+        STORY(dealt_independent_replicas_wait_for_no_other),
+        STORY(a_replica_with_no_restart_left_takes_only_a_new_launch),
+        STORY(a_job_of_failed_replicas_names_a_host),
+        STORY(an_elastic_job_starts_without_a_listed_host),
+        STORY(an_elastic_job_is_dealt_to_fewer_hosts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -190,8 +190,11 @@ static void on_check(launcher *self) {
     cli_check_state state = cli_check_next(self->check);
     if (state == CLI_CHECK_RUNNING)
         return;
-    cli_steps_checked(&self->steps, state == CLI_CHECK_FAILED ? cli_check_cause(self->check) : NULL,
-                      topo_monotonic_ms());
+    const char *cause = state == CLI_CHECK_FAILED ? cli_check_cause(self->check) : NULL;
+    if (cause && self->options->alone && !cli_steps_are_busy(&self->steps))
+        cli_steps_leave(&self->steps, CLI_EXIT_FAILURE, "%s", cause);
+    else
+        cli_steps_checked(&self->steps, cause, topo_monotonic_ms());
     cli_check_free(self->check);
     self->check = NULL;
 }

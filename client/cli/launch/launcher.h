@@ -14,6 +14,7 @@ typedef struct {
     uint16_t peer_port;
     const char *check; /* a shell command that must succeed before each attempt, or NULL */
     uint64_t check_limit_ms;
+    bool alone; /* no other host can come to take its place */
     cli_workers_options workers;
 } cli_launch_options;
 

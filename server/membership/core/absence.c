@@ -153,6 +153,16 @@ static uint64_t deadline_in_run(const srv_members *members, const srv_world *wor
     return TOPO_MAX(after(members, since_ms, wait_ms), running ? reprieve_of(members, world) : 0);
 }
 
+/* Whether spares for all of a world's absent hosts have been launched since its run failed. */
+static bool has_successors(const srv_members *members, const srv_world *world) {
+    const srv_findings *found = &members->found;
+    uint32_t count = 0;
+    for (size_t i = 0; i < found->spare_count && count < world->absent; i++)
+        count += found->spares[i]->record->join_unix_ms > world->record->run->end_unix_ms &&
+                 !found->spares[i]->record->rejoined;
+    return count == world->absent && world->record->run->state == SRV_RUN(FAILED);
+}
+
 /* Before a run, a listed host that has not come is named and not replaced: it may just be slow.
  * Others may belong to an earlier launch, and give way once there have been enough in their stead.
  */
@@ -166,14 +176,17 @@ static uint64_t deadline_between_runs(const srv_members *members, const srv_worl
         return TOPO_MIN(after(members, slot->loss->since_ms, grace_ms),
                         of_this_launch ? SRV_NEVER : relieved_ms);
     }
-    /* A replica that has come to its end, while others run on, is not started again on a spare. */
+    /* A replica that has come to its end, while others run on, has no restart left to spend on a
+     * spare that stood by. Only a new launch starts it again. */
     const srv_run *others = &members->found.run;
     bool retired = run->attempt && run->state != SRV_RUN(STOPPED) &&
                    run->outcome != SRV_OUTCOME(ABANDONED) && srv_run_in_progress(others) &&
                    run->end_unix_ms >= others->start_unix_ms;
     bool chosen_here =
         topo_spec_is_dealt(members->job->spec) || topo_assign_is_stand_in(members->job, slot->host);
-    if (!slot->loss && run->outcome != SRV_OUTCOME(SUPERSEDED) && (retired || !chosen_here))
+    if (run->outcome == SRV_OUTCOME(SUPERSEDED))
+        return relieved_ms;
+    if ((!slot->loss && !chosen_here) || (retired && !has_successors(members, world)))
         return SRV_NEVER;
     return relieved_ms;
 }

@@ -38,6 +38,10 @@ static void add_to_sum(srv_findings *found, const srv_run *run) {
     found->run.outcome = run->outcome;
     found->run.cause = run->cause;
     found->run.exit_code = run->exit_code;
+    found->run.failed_host = run->failed_host;
+    found->run.failed_ranks = run->failed_ranks;
+    found->run.n_failed_ranks = run->n_failed_ranks;
+    found->run.hang = run->hang;
 }
 
 static bool sum_runs(srv_members *members) {

@@ -267,7 +267,7 @@ bool srv_members_pin(const srv_members *members, uint64_t revision) {
 
 static bool adds_replicas(const srv_members *members, const topo_job *next) {
     return next && next->spec->independent_replicas && srv_is_independent(members) &&
-           topo_job_replica_count(next) > topo_job_replica_count(members->job);
+           topo_replicas_full(next->spec) > topo_replicas_full(members->job->spec);
 }
 
 bool srv_members_describe_present(srv_members *members, const topo_job *next, srv_time now,

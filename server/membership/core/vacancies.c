@@ -13,7 +13,8 @@
 #define GROW_MS 45000
 #define GROW_FULLY_MS 5000
 
-/* A deal that would cut groups waits until no host has come for this long. */
+/* A deal that would cut groups, or leave replicas out, waits until no host has come for this long.
+ */
 #define DEAL_QUIET_MS 2000
 
 typedef enum {
@@ -29,6 +30,7 @@ typedef struct {
     uint8_t *standings; /* by host */
     const char **reasons;
     bool restarting;   /* some run is, and lacks a host */
+    bool settling;     /* the launch makes do with the hosts that have come */
     topo_map suspects; /* by name */
 } survey;
 
@@ -68,10 +70,11 @@ static void survey_world(survey *self, const srv_world *world) {
         return;
     self->restarting |= restarting;
     for (const srv_slot *slot = world->slots; slot < world->slots + world->slot_count; slot++) {
-        if (slot->overdue)
+        bool gone = slot->overdue || (self->settling && !slot->claim);
+        if (slot->loss && slot->loss->leaving)
+            note(self, slot->host, gone ? GONE : MAY_RETURN, "has shut down");
+        else if (gone)
             note(self, slot->host, GONE, slot->loss ? "was lost" : "did not come");
-        else if (slot->loss && slot->loss->leaving)
-            note(self, slot->host, MAY_RETURN, "has shut down");
         else if (!slot->claim || (!restarting && srv_report_is_of_run(record->run, slot->report)))
             continue;
         else if (srv_unfitness(slot->claim->record))
@@ -126,7 +129,8 @@ static topo_assign_request make_request(survey *self, bool with_suspects) {
     topo_vacancy *vacancies = TOPO_ARENA_NEW(self->arena, topo_vacancy, host_count);
     topo_candidate *spares = TOPO_ARENA_NEW(self->arena, topo_candidate, found->fit_spares);
     uint32_t *devices = TOPO_ARENA_NEW(self->arena, uint32_t, host_count);
-    topo_assign_request request = {vacancies, 0, spares, 0, self->restarting, .devices = devices};
+    topo_assign_request request = {
+        vacancies, 0, spares, 0, self->restarting || self->settling, .devices = devices};
     for (uint32_t i = 0; vacancies && devices && i < host_count; i++) {
         const srv_claim *claim = members->hosts[i].claim;
         devices[i] = claim ? claim->record->host->devices : 0;
@@ -144,7 +148,9 @@ static topo_assign_request make_request(survey *self, bool with_suspects) {
         if (with_suspects || !topo_hostmap_get(&self->suspects, spare.name))
             spares[request.spare_count++] = spare;
     }
-    request.may_grow = topo_job_is_shrunk(members->job) && !absent && !with_suspects;
+    /* An independent replica that is added costs the others no restart. */
+    bool whole = srv_is_independent(members) ? !request.vacancy_count : !absent;
+    request.may_grow = topo_job_is_shrunk(members->job) && whole && !with_suspects;
     return request;
 }
 
@@ -160,7 +166,27 @@ static topo_assign_result ask(survey *self, bool with_suspects) {
     return result;
 }
 
-static bool is_worth_a_survey(const srv_members *members) {
+static bool has_been_quiet(srv_members *members, uint64_t for_ms) {
+    return topo_list_empty(&members->claims) ||
+           srv_has_come(members, SRV_CLAIM_AT(members->claims.prev)->seen_ms + for_ms);
+}
+
+/* Whether a job that may run with fewer replicas has waited long enough for hosts to start. */
+static bool is_settling(srv_members *members) {
+    const srv_findings *found = &members->found;
+    if (found->ready || !found->first || !topo_replicas_least(members->job->spec))
+        return false;
+    if (srv_is_independent(members))
+        return !srv_is_assigned(members) && has_been_quiet(members, DEAL_QUIET_MS);
+    /* Hosts that are still here from the last run are about to leave. */
+    bool launching = !srv_run_in_progress(&found->run) &&
+                     found->first->record->join_unix_ms >= found->run.end_unix_ms;
+    uint64_t wait_ms = TOPO_MAX(members->config.grace_period_ms, SRV_RETURN_MS);
+    return (launching || !srv_is_assigned(members)) && has_been_quiet(members, wait_ms) &&
+           srv_has_come(members, TOPO_MAX(members->job_changed_ms, members->forgiven_ms) + wait_ms);
+}
+
+static bool is_worth_a_survey(const srv_members *members, bool settling) {
     const srv_findings *found = &members->found;
     SRV_FOREACH_WORLD (world, members) {
         /* The job's hosts are not those that run, and a change would end their attempt. */
@@ -169,23 +195,19 @@ static bool is_worth_a_survey(const srv_members *members) {
     }
     if (!srv_is_assigned(members))
         return topo_spec_is_dealt(members->job->spec) &&
-               found->present_ranks == members->job->layout.rank_count;
+               (settling || found->present_ranks == members->job->layout.rank_count);
     return found->fit_spares || (members->job->spec->min_dp && found->standing);
-}
-
-static bool has_been_quiet(srv_members *members, uint64_t for_ms) {
-    return topo_list_empty(&members->claims) ||
-           srv_has_come(members, SRV_CLAIM_AT(members->claims.prev)->seen_ms + for_ms);
 }
 
 /* Whether a launch of a job that has shrunk should wait, in case more hosts are coming. */
 static bool awaits_hosts(srv_members *members) {
-    return topo_job_is_shrunk(members->job) && !srv_run_in_progress(&members->found.run) &&
-           !has_been_quiet(members, SRV_RETURN_MS);
+    return topo_job_is_shrunk(members->job) && !srv_is_independent(members) &&
+           !srv_run_in_progress(&members->found.run) && !has_been_quiet(members, SRV_RETURN_MS);
 }
 
 static bool has_waited_to_deal(srv_members *members, const topo_assign_result *deal) {
-    return srv_has_listened(members) && (!deal->warning || has_been_quiet(members, DEAL_QUIET_MS));
+    bool final = !deal->warning && !deal->assignment->data_parallel_size;
+    return srv_has_listened(members) && (final || has_been_quiet(members, DEAL_QUIET_MS));
 }
 
 static bool has_waited_to_grow(srv_members *members, const srv_assignment *grown) {
@@ -195,8 +217,8 @@ static bool has_waited_to_grow(srv_members *members, const srv_assignment *grown
 
 srv_plan srv_plan_assignment(srv_members *members, topo_arena *arena) {
     srv_plan plan = {.wait = awaits_hosts(members)};
-    survey self = {.members = members, .arena = arena};
-    if (is_worth_a_survey(members) &&
+    survey self = {.members = members, .arena = arena, .settling = is_settling(members)};
+    if (is_worth_a_survey(members, self.settling) &&
         (self.standings = TOPO_ARENA_NEW(arena, uint8_t, members->job->devices.node_count)) &&
         (self.reasons = TOPO_ARENA_NEW(arena, const char *, members->job->devices.node_count))) {
         SRV_FOREACH_WORLD (world, members) {
@@ -213,11 +235,14 @@ srv_plan srv_plan_assignment(srv_members *members, topo_arena *arena) {
             plan.change = ask(&self, true);
         topo_map_fini(&self.suspects);
     }
-    if (plan.change.assignment && !srv_is_assigned(members) &&
+    const srv_assignment *next = plan.change.assignment;
+    bool adds_replicas = next && srv_is_independent(members) && topo_job_is_shrunk(members->job) &&
+                         next->data_parallel_size != members->job->assignment->data_parallel_size;
+    if (next && (adds_replicas || !srv_is_assigned(members)) &&
         !has_waited_to_deal(members, &plan.change))
         plan.change.assignment = NULL;
     bool growth = plan.change.assignment && topo_job_is_shrunk(members->job) &&
-                  members->found.run.state == SRV_RUN(RUNNING);
+                  !srv_is_independent(members) && members->found.run.state == SRV_RUN(RUNNING);
     srv_track(members, &members->growable_ms, growth);
     if (growth && !has_waited_to_grow(members, plan.change.assignment))
         plan.change.assignment = NULL;

@@ -99,6 +99,7 @@ static bool launch(cli_context *cli, const Topod__V1__JoinRequest *join,
         .peer_port = (uint16_t)cli_number(cli, "peer-port", 0),
         .check = cli_text(cli, "check"),
         .check_limit_ms = cli_number(cli, "check-timeout", DEFAULT_CHECK_TIMEOUT_MS),
+        .alone = cli_given(cli, "standalone"),
         .workers =
             {
                 .client = cli->client,

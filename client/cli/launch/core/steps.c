@@ -143,7 +143,8 @@ static void tell_news(cli_steps *steps, const Topod__V1__JoinResponse *reply) {
         cli_steps_say(steps, NULL, "leaving the run to the other hosts: %s", reply->dismissal);
         cli_steps_leave(steps, 0, "dismissed");
     } else if (reply->spare && has_run && !steps->displaced) {
-        cli_steps_say(steps, NULL, "%s was replaced, and is now a spare", reply->host);
+        cli_steps_say(steps, NULL, "%s was replaced or is no longer needed, and is now a spare",
+                      reply->host);
         steps->displaced = true;
     }
 }
@@ -287,10 +288,11 @@ static void conclude(cli_steps *steps) {
     const Topod__V1__Run *run = failed->order->run;
     bool own = failed->failure_code && !(failed->failure.secondary && run->exit_code);
     uint32_t code = own ? (uint32_t)failed->failure_code : run->exit_code;
-    cli_steps_leave(steps, code > 0 && code < 256 ? (int)code : 1, "job %s failed: %s",
-                    steps->config.job, run->cause);
+    char replica[sizeof "replica 4294967295 of "] = "";
     if (failed->world)
-        topo_error_prefix(&steps->reason, "replica %u", failed->world - 1);
+        snprintf(replica, sizeof replica, "replica %u of ", failed->world - 1);
+    cli_steps_leave(steps, code > 0 && code < 256 ? (int)code : 1, "%sjob %s failed: %s", replica,
+                    steps->config.job, run->cause);
 }
 
 static void tend_workers(cli_steps *steps) {

@@ -112,6 +112,9 @@ void cli_steps_fini(cli_steps *steps);
 /* Does what is due. Returns when it next has something to do, or CLI_NEVER. */
 uint64_t cli_steps_run(cli_steps *steps, uint64_t now_ms);
 
+/* Whether any task is. */
+bool cli_steps_are_busy(const cli_steps *steps);
+
 /* Whether it is leaving, and no task is busy. */
 bool cli_steps_are_over(const cli_steps *steps);
 

@@ -29,7 +29,6 @@ static inline bool cli_task_has_ended(const cli_task *task) {
 /* A line about a task, or about the host for NULL. */
 void cli_steps_say(cli_steps *steps, const cli_task *task, const char *format, ...)
     TOPO_PRINTF(3, 4);
-bool cli_steps_are_busy(const cli_steps *steps);
 
 /* Whether the host has been checked since it last ran anything. If not, a check is under way. */
 bool cli_steps_know_fitness(cli_steps *steps);

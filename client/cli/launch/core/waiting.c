@@ -50,6 +50,8 @@ static uint64_t describe(cli_steps *steps, const summary *all) {
         return reply && all->recorded ? CLI_NEVER : config->wait_ms;
     }
     steps->wait_for = reply->readiness ? reply->readiness->summary : "";
+    if (!reply->spare && reply->readiness && reply->readiness->ready)
+        steps->wait_for = "the hosts are here, and the attempt has yet to start";
     return cli_steps_stand_by(steps) && !*reply->store_trouble ? CLI_NEVER : config->wait_ms;
 }
 
