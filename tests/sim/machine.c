@@ -245,7 +245,6 @@ static void resume(void *user, cli_task *task) {
     if (!workers || !workers->suspended)
         return;
     workers->suspended = false;
-    workers->resumed = true;
     workers->lease_end_ms = workers->machine->s->now_ms + workers->machine->s->config.grace_ms;
 }
 
@@ -349,6 +348,7 @@ void sim_launch(sim_machine *machine) {
     machine->host.devices = s->config.devices;
     machine->host.max_restarts = s->config.max_restarts;
     machine->host.peer_port = 1;
+    machine->host.heartbeats = true;
     machine->joining = machine->answered = machine->exited = false;
     machine->started_ms = machine->calm_ms = s->now_ms;
     cli_steps_config config = {s->config.checked ? &checked : &plain,

@@ -83,6 +83,14 @@ void sim_rules_stop(sim_workers *workers) {
 
 /* ---- One holder ---- */
 
+static bool has_workers(const sim *s, const sim_attempt *attempt) {
+    SIM_FOREACH (workers, s->workers) {
+        if (workers->machine && workers->attempt == attempt)
+            return true;
+    }
+    return false;
+}
+
 sim_attempt *sim_rules_start(sim_machine *machine, const cli_task *task, uint64_t ranks) {
     sim *s = machine->s;
     const Topod__V1__Run *run = task->order->run;
@@ -93,7 +101,9 @@ sim_attempt *sim_rules_start(sim_machine *machine, const cli_task *task, uint64_
             strcmp(attempts[count]->run_id, run->id) == 0)
             attempt = attempts[count];
     }
-    if (!attempt) {
+    /* A store that has gone back may show an attempt as running that has long been over. */
+    if (!attempt || (attempt->ranks & ranks && s->forgot_ms > attempt->started_ms &&
+                     !has_workers(s, attempt))) {
         attempt = CLI_ARENA_NEW(&s->arena, sim_attempt, 1);
         *attempt = (sim_attempt){.world = task->world,
                                  .host_count = task->order->node_count,
@@ -152,7 +162,7 @@ static void check_holders(sim *s, const sim_workers *old) {
             continue;
         /* These do not wait for a grace period, or begin it anew. */
         bool hurried = TOPO_MAX(s->overridden_ms, s->forgot_ms) >= old->started_ms ||
-                       old->resumed || strcmp(new->attempt->run_id, old->attempt->run_id) != 0;
+                       strcmp(new->attempt->run_id, old->attempt->run_id) != 0;
         uint64_t since_ms = TOPO_MAX(new->started_ms, old->machine->calm_ms);
         if (s->now_ms > since_ms + OVERLAP_MS + (hurried ? s->config.grace_ms : 0) &&
             could_know(old))

@@ -148,7 +148,7 @@ typedef struct {
     cli_task *task;
     sim_attempt *attempt;
     uint64_t ranks, started_ms, lease_end_ms;
-    bool ending, suspended, resumed;
+    bool ending, suspended;
 } sim_workers;
 
 typedef struct {

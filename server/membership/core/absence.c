@@ -41,7 +41,7 @@ static uint64_t reprieve_of(const srv_members *members, const srv_world *world) 
 
 bool srv_has_listened(srv_members *members) {
     uint64_t since_ms = TOPO_MAX(members->forgiven_ms, members->found.rejoined_ms);
-    return !members->forgiven_ms || srv_has_come(members, since_ms + LISTEN_MS);
+    return !since_ms || srv_has_come(members, since_ms + LISTEN_MS);
 }
 
 /* ---- Worlds ---- */

@@ -183,7 +183,8 @@ static void sort_claims(srv_members *members) {
             continue;
         if (!found->standing++)
             found->hearing_ms = claim->seen_ms;
-        if (claim->record->rejoined && !found->rejoined_ms)
+        /* A launcher without heartbeats may also report before it is asked to. */
+        if (claim->record->rejoined && claim->record->host->heartbeats && !found->rejoined_ms)
             found->rejoined_ms = claim->seen_ms;
         bool of_job = srv_report_is_of_job(members, claim->record->report);
         bool spare = !srv_has_ranks(members, claim);

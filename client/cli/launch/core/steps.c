@@ -21,6 +21,20 @@
  * the daemon's word, before they go on. */
 #define RESUME_MS 5000
 
+/* A launcher that is this late was not running. If it finds the daemon gone within the second
+ * time, the daemon has missed it since it stalled. */
+#define STALL_MS 3000
+#define NOTICE_MS 15000
+
+static void take_time(cli_steps *steps, uint64_t now_ms) {
+    if (steps->due_ms < now_ms && now_ms - steps->due_ms > STALL_MS &&
+        steps->woke_ms < steps->due_ms) {
+        steps->stalled_ms = steps->due_ms;
+        steps->woke_ms = now_ms;
+    }
+    steps->now_ms = now_ms;
+}
+
 static cli_task *add_task(cli_steps *steps, uint32_t world) {
     cli_task *task = cli_need(calloc(1, sizeof *task));
     task->world = world;
@@ -188,7 +202,10 @@ void cli_steps_trouble(cli_steps *steps, const char *trouble, uint64_t now_ms) {
                       was_lost ? "still no daemon" : "lost the daemon", trouble);
     else if (busy && was_lost && !trouble)
         cli_steps_say(steps, NULL, "the daemon is back");
-    steps->lost_ms = trouble ? TOPO_MIN(steps->lost_ms, now_ms) : CLI_NEVER;
+    take_time(steps, now_ms);
+    uint64_t since_ms =
+        steps->woke_ms && now_ms < steps->woke_ms + NOTICE_MS ? steps->stalled_ms : now_ms;
+    steps->lost_ms = trouble ? TOPO_MIN(steps->lost_ms, since_ms) : CLI_NEVER;
     if (trouble)
         topo_error_set(&steps->trouble, TOPO_UNAVAILABLE, "%s", trouble);
 }
@@ -315,7 +332,7 @@ static void tend_workers(cli_steps *steps) {
 }
 
 uint64_t cli_steps_run(cli_steps *steps, uint64_t now_ms) {
-    steps->now_ms = now_ms;
+    take_time(steps, now_ms);
     steps->due_ms = CLI_NEVER;
     if (!steps->joined && (steps->leaving || !cli_steps_know_fitness(steps)))
         return steps->due_ms;

@@ -90,6 +90,7 @@ typedef struct {
     uint64_t told[4];          /* digests of the first few such causes */
     uint64_t waiting_since_ms; /* CLI_NEVER unless it is in a wait that has a limit */
     uint64_t renewed_ms;
+    uint64_t stalled_ms, woke_ms; /* the last time that it did not run for a while; or 0 */
     uint64_t suspended_ms,
         resume_ms;    /* CLI_NEVER unless the workers are suspended, or about to go on */
     int leave_signal; /* if a signal is the reason for leaving */
