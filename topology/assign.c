@@ -327,7 +327,8 @@ static bool fill_all(const assigner *a, const topo_layout *layout, topo_assign_r
         return true;
     topo_refill_request request = {.keep_order = !topo_spec_is_dealt(a->job->spec)};
     if (!is_dealing(a) && layout->rank_count == a->job->layout.rank_count) {
-        request.one_for_one = !a->request->may_shrink || !a->job->spec->min_dp;
+        request.one_for_one =
+            !a->request->may_deal && !(a->request->may_shrink && a->job->spec->min_dp);
         request.enough = topo_score_of(&goals, &a->now);
     }
     request.only_gaps = is_adding(a);

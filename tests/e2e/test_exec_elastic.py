@@ -81,3 +81,10 @@ def test_a_dry_run_says_whether_the_run_would_restart(daemon, launch, tmp_path):
     (tmp_path / "go").touch()
     host.exits()
     assert outcomes(daemon) == ["planned", "succeeded"]
+
+
+def test_a_job_is_launched_again_on_hosts_of_another_size(daemon, launch):
+    daemon.ctl("apply", "job", "--tp", 2, "--dp", 2)
+    for names, devices in (("ab", 2), ("c", 4), ("defg", 1)):
+        hosts = [launch(name, ["printenv", "RANK"], "--devices", devices) for name in names]
+        assert sorted(line for host in hosts for line in host.exits()) == list("0123")

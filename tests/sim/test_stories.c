@@ -315,6 +315,18 @@ TEST(a_job_of_failed_replicas_names_a_host) {
     assert_string_equal(run()->failed_host, "n0");
 }
 
+TEST(replicas_that_have_finished_run_again_on_new_hosts) {
+    begin((sim_config){.hosts = 2, .spares = 1, .independent = true}, 2);
+    sim_finish(&s);
+    pass(6);
+    assert_int_equal(run()->state, SRV_RUN(SUCCEEDED));
+    s.finishing = false;
+    sim_launch(N(1));
+    sim_launch(N(2));
+    pass(13);
+    assert_string_equal(working(), "1 2");
+}
+
 static void launch_with_a_host_too_few(bool listed) {
     begin((sim_config){.hosts = 3, .min_dp = 2, .listed = listed}, 2);
     pass(GRACE_S - 6);
@@ -358,6 +370,7 @@ int main(void) {
         STORY(dealt_independent_replicas_wait_for_no_other),
         STORY(a_replica_with_no_restart_left_takes_only_a_new_launch),
         STORY(a_job_of_failed_replicas_names_a_host),
+        STORY(replicas_that_have_finished_run_again_on_new_hosts),
         STORY(an_elastic_job_starts_without_a_listed_host),
         STORY(an_elastic_job_is_dealt_to_fewer_hosts),
     };

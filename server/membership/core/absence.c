@@ -2,6 +2,7 @@
 
 #include "server/membership/core/claims.h"
 #include "server/membership/core/reports.h"
+#include "server/membership/core/review.h"
 #include "topology/assign.h"
 
 /* A run whose hosts are all silent is shown as running for this long. */
@@ -191,6 +192,19 @@ static uint64_t deadline_between_runs(const srv_members *members, const srv_worl
     return relieved_ms;
 }
 
+/* A new launch may be on fewer hosts than the last, with more devices each. */
+static bool could_deal(const srv_members *members) {
+    const srv_findings *found = &members->found;
+    if (srv_run_in_progress(&found->run) || !topo_spec_is_dealt(members->job->spec))
+        return false;
+    uint64_t devices = found->present_ranks;
+    for (size_t i = 0; i < found->spare_count; i++) {
+        if (srv_spare_is_fit(members, found->spares[i]))
+            devices += found->spares[i]->record->host->devices;
+    }
+    return devices >= members->job->layout.rank_count;
+}
+
 void srv_judge_absence(srv_members *members) {
     const srv_findings *found = &members->found;
     bool in_progress = srv_run_in_progress(&found->run);
@@ -204,7 +218,7 @@ void srv_judge_absence(srv_members *members) {
     uint32_t absent = found->hosts[SRV_HOST_MISSING] + found->hosts[SRV_HOST_UNKNOWN];
     uint32_t needed = srv_is_independent(members) ? TOPO_MIN(absent, 1) : absent;
     uint32_t spares = found->attended ? found->fit_spares : found->newcomers;
-    srv_track(members, &members->enough_ms, absent && spares >= needed);
+    srv_track(members, &members->enough_ms, absent && (spares >= needed || could_deal(members)));
 
     bool deaf = most_are_silent(members);
     SRV_FOREACH_WORLD (world, members) {

@@ -215,7 +215,12 @@ static bool has_newcomer(const srv_members *members, const srv_world *world) {
         if (slot->claim && !srv_report_is_of_run(world->record->run, slot->report))
             return true;
     }
-    return !world->number && members->found.newcomers;
+    const srv_findings *found = &members->found;
+    if (!world->number)
+        return found->newcomers;
+    /* Every host that is here was launched after the replica had ended. */
+    return found->fit_spares &&
+           found->first->record->join_unix_ms > world->record->run->end_unix_ms;
 }
 
 static void classify_hosts(srv_members *members) {

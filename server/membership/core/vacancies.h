@@ -21,4 +21,4 @@ topo_candidate srv_candidate_of(const srv_members *members, const srv_claim *cla
                                 topo_arena *arena);
 
 /* A host with ranks as one that gives them up. */
-topo_vacancy srv_vacancy_of(const srv_members *members, uint32_t host, const char *why);
+topo_vacancy srv_vacancy_of(const srv_members *members, uint32_t number, const char *why);

@@ -156,7 +156,7 @@ static void tell_news(cli_steps *steps, const Topod__V1__JoinResponse *reply) {
     if (*reply->dismissal && !steps->leaving) {
         cli_steps_say(steps, NULL, "leaving the run to the other hosts: %s", reply->dismissal);
         cli_steps_leave(steps, 0, "dismissed");
-    } else if (reply->spare && has_run && !steps->displaced) {
+    } else if (reply->spare && has_run && !steps->displaced && !steps->leaving) {
         cli_steps_say(steps, NULL, "%s was replaced or is no longer needed, and is now a spare",
                       reply->host);
         steps->displaced = true;
