@@ -245,6 +245,10 @@ static bool read_next_request(rpc_call *call, topo_error *error) {
     return result != RPC_READ_FAILED;
 }
 
+static bool takes_stream(const rpc_call *call) {
+    return call->method->shape == RPC_CLIENT_STREAM || call->method->shape == RPC_BIDI_STREAM;
+}
+
 static bool make_progress(rpc_call *call, topo_error *error) {
     rpc_stream *stream = &call->stream;
     rpc_session *session = stream->session;
@@ -257,9 +261,8 @@ static bool make_progress(rpc_call *call, topo_error *error) {
         hooks->writable(call);
     if (call->input_delivered || call->ended)
         return true;
-    bool streaming = call->method && (call->method->shape == RPC_CLIENT_STREAM ||
-                                      call->method->shape == RPC_BIDI_STREAM);
-    if (session->queued - (streaming ? session->expected : 0) >= session->max_queued) {
+    size_t exempt = call->begun && takes_stream(call) ? session->expected : 0;
+    if (session->queued - exempt >= session->max_queued) {
         topo_list_remove(&stream->ready_link);
         topo_list_append(&session->blocked, &stream->ready_link);
         call->request_due_ms = 0;
@@ -271,7 +274,7 @@ static bool make_progress(rpc_call *call, topo_error *error) {
         call->request_due_ms = 0;
         return true;
     }
-    return streaming ? read_next_request(call, error) : read_only_request(call, error);
+    return takes_stream(call) ? read_next_request(call, error) : read_only_request(call, error);
 }
 
 static void report(rpc_call *call) {

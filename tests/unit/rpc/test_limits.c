@@ -188,9 +188,9 @@ TEST(calls_wait_while_large_replies_are_being_built) {
 
 TEST(a_stream_goes_on_while_large_replies_are_being_built) {
     reopen_pair((rpc_limits){.max_connection_bytes = RPC_MAX_MESSAGE}, 0);
+    pair_call(&ends, SAMPLE_CHAT, NULL, &other);
     pair_call(&ends, SAMPLE_ECHO, NOTE(.hold = true), &result);
     rpc_call_expect_large_reply(ends.server.held);
-    pair_call(&ends, SAMPLE_CHAT, NULL, &other);
     rpc_request_send(other.request, NOTE());
     pair_run(&ends);
     assert_int_equal(other.replies, 1);
