@@ -1,5 +1,6 @@
 """Rows about many jobs in one daemon: their turns at its pool, and restoring them."""
 
+import subprocess
 import time
 
 import processes
@@ -10,6 +11,7 @@ from report import Table
 
 from harness import wire
 from harness.checkpoints import save_folder
+from harness.paths import TOPOCTL, clean_environment
 from harness.published import DEEPSEEK
 
 TENSOR_BYTES = 64 * 64 * 4
@@ -91,7 +93,8 @@ def _apply_and_restore(run, count):
         server.daemon.ctl("backup", backup)
         listed = server.daemon.ctl_json("list")
     with processes.topod(run.scratch) as server:
-        restoring = _seconds(server.daemon.ctl, "restore", backup)
+        command = [TOPOCTL, "--server", server.address, "restore", backup]
+        restoring = _seconds(lambda: subprocess.check_output(command, env=clean_environment()))
         assert server.daemon.ctl_json("list") == listed
     return applying, restoring
 

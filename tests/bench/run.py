@@ -102,8 +102,8 @@ def main():
                 print(f"\n{table}", flush=True)
                 tables.append(table.as_json())
             print(f"  ({name} took {time.monotonic() - start:.0f} s)", flush=True)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(tables, indent=1) + "\n")
+            if arguments.json:
+                arguments.json.write_text(json.dumps(tables, indent=1) + "\n")
 
 
 if __name__ == "__main__":
