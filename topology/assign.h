@@ -28,11 +28,10 @@ typedef struct {
     size_t spare_count;
     bool may_shrink; /* to the spec's min_dp, if it has one; a deal, to topo_replicas_least */
     bool may_grow;   /* to the spec's dp */
-    bool
-        may_deal; /* nothing runs, so the spares need not be as large or as many as the vacancies */
     /* NULL, or for each host with ranks the devices that it says it has (0: unknown). A dealt host
      * may have got fewer, to keep groups whole, and a change of dp may need the rest. */
     const uint32_t *devices;
+    bool may_deal; /* nothing runs, so spares need not match the vacancies in size or number */
 } topo_assign_request;
 
 typedef struct {

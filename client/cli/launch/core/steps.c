@@ -315,7 +315,7 @@ static void conclude(cli_steps *steps) {
 static void tend_workers(cli_steps *steps) {
     const cli_steps_effects *effects = steps->config.effects;
     bool resume = cli_steps_due(steps, steps->resume_ms);
-    bool renew = cli_steps_are_busy(steps) && steps->reply->grace_period_ms &&
+    bool renew = steps->reply && cli_steps_are_busy(steps) && steps->reply->grace_period_ms &&
                  cli_steps_due(steps, steps->renewed_ms + RENEW_MS);
     TOPO_LIST_FOREACH (link, &steps->tasks) {
         cli_task *task = CLI_TASK_AT(link);
