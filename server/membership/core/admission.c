@@ -66,9 +66,11 @@ static bool check_wanted(const topo_job *job, const char *name, bool listed, top
 static bool check_sizes(const topo_job *job, const Topod__V1__Host *host, uint32_t rank_count,
                         topo_error *error) {
     if (host->devices && host->devices < rank_count)
-        return topo_fail(error, TOPO_FAILED_PRECONDITION,
-                         "host %s has %u device%s, but its ranks in job %s need %u", host->name,
-                         host->devices, host->devices == 1 ? "" : "s", job->spec->name, rank_count);
+        return topo_fail(
+            error, TOPO_FAILED_PRECONDITION,
+            "host %s has %u device%s, but its ranks in job %s need %u; give it those, or "
+            "`topoctl replace` it",
+            host->name, host->devices, host->devices == 1 ? "" : "s", job->spec->name, rank_count);
     for (size_t i = 0; i < host->n_expect; i++) {
         const char *name = host->expect[i]->name;
         const topo_span *axis = topo_layout_find(&job->layout, name);
