@@ -64,6 +64,12 @@ static bool sum_runs(srv_members *members) {
         runs[i].replica = i;
         add_to_sum(found, found->replicas[found->replica_count++] = &runs[i]);
     }
+    /* Spares are ready for a number, so the sum must not jump when a replica comes back. */
+    SRV_FOREACH_WORLD (world, members) {
+        uint64_t past = world->number > count ? world->record->run->attempt : 0;
+        found->run.attempt += past;
+        found->first_attempt += past;
+    }
     return true;
 }
 
