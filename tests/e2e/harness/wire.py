@@ -112,7 +112,16 @@ class Client:
 
     def call(self, name, request=None, /, timeout=PATIENCE, **fields):
         stub, options = self._bind("unary_unary", name, timeout)
-        return stub(fields if request is None else request, **options)
+        request = fields if request is None else request
+        try:
+            return stub(request, **options)
+        except grpc.RpcError as error:
+            # Debian's gRPC can overwrite the errno of a connect() that is in progress, and so give
+            # it up: https://github.com/grpc/grpc/pull/35064. Nothing was sent.
+            why = error.details() or ""
+            if not (why.startswith("failed to connect") and why.endswith("Invalid argument")):
+                raise
+        return stub(request, wait_for_ready=True, **options)
 
     def stream(self, name, request=None, /, timeout=PATIENCE, **fields):
         """Starts a call with a stream of replies, and returns their iterator."""
