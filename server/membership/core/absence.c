@@ -172,6 +172,9 @@ static uint64_t deadline_between_runs(const srv_members *members, const srv_worl
     const srv_run *run = world->record->run;
     uint64_t grace_ms = members->config.grace_period_ms;
     uint64_t relieved_ms = after(members, members->enough_ms, TOPO_MIN(grace_ms, SRV_RETURN_MS));
+    /* Its hosts may have been cut off together with those that have just come back. */
+    if (run->outcome == SRV_OUTCOME(ABANDONED) && members->found.rejoined_ms)
+        relieved_ms = TOPO_MAX(relieved_ms, members->found.rejoined_ms + return_ms(members));
     if (slot->loss && !slot->loss->in_run) {
         bool of_this_launch = slot->loss->since_ms >= members->found.hearing_ms;
         return TOPO_MIN(after(members, slot->loss->since_ms, grace_ms),
