@@ -165,7 +165,7 @@ static void commit(pending *self) {
 static bool check_disturbance(pending *self, topo_error *error) {
     const srv_change *change = &self->change;
     const srv_job_hooks *hooks = &self->jobs->hooks;
-    const topo_job *next = change->kind == SRV_CHANGE_DELETE ? NULL : self->draft.snapshot->job;
+    const topo_job *next = self->draft.snapshot ? self->draft.snapshot->job : NULL;
     if (change->kind == SRV_CHANGE_ASSIGN ||
         !hooks->in_use(hooks->arg, change->job, next, &self->disturbs) || change->force ||
         change->dry_run)

@@ -103,17 +103,20 @@ bool srv_stream_send(void *arg, const Topod__V1__JoinResponse *reply) {
     return true;
 }
 
+static void post_end(srv_stream *stream, const topo_error *error) {
+    stream->end_code = error->code;
+    stream->end_message = strdup(error->message);
+    atomic_store(&stream->ended, true);
+    post_down(stream);
+}
+
 void srv_stream_end(void *arg, const topo_error *error, bool refused) {
     srv_stream *stream = arg;
     stream->session = NULL;
     if (error && refused)
         srv_audit(&(srv_audit_event){"join", stream->job, stream->caller, stream->peer}, error);
-    if (error) {
-        stream->end_code = error->code;
-        stream->end_message = strdup(error->message);
-        atomic_store(&stream->ended, true);
-        post_down(stream);
-    }
+    if (error)
+        post_end(stream, error);
     unref(stream);
 }
 
@@ -133,11 +136,12 @@ static void join(srv_stream *stream, Topod__V1__JoinRequest *reports) {
         topo_error_set(&error, TOPO_UNAVAILABLE, "%s",
                        membership->draining ? SRV_DRAINING_MESSAGE : "out of memory");
     }
+    if (!stream->session) {
+        post_end(stream, &error);
+        return;
+    }
     ref(stream);
-    if (stream->session)
-        log_stream(stream, "host joined");
-    else
-        srv_stream_end(stream, &error, false);
+    log_stream(stream, "host joined");
 }
 
 static void on_up(topo_message *message) {

@@ -24,5 +24,5 @@ void srv_stream_flush(srv_stream *stream);
 void srv_stream_close(srv_stream *stream);
 
 /* These are for the coordinator: see srv_members_effects. */
-bool srv_stream_send(void *stream, const Topod__V1__JoinResponse *reply);
-void srv_stream_end(void *stream, const topo_error *error, bool refused);
+bool srv_stream_send(void *arg, const Topod__V1__JoinResponse *reply);
+void srv_stream_end(void *arg, const topo_error *error, bool refused);

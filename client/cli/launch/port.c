@@ -8,9 +8,9 @@
 #include "client/cli/engines/vllm.h"
 #include "rpc/address.h"
 
-/* A worker may take a minute to listen, and meanwhile the kernel could give a port of its own range,
- * from 32768, to any connection. So ports are drawn from below that, and below those of torchrun
- * and of Kubernetes' services. */
+/* A worker may take a minute to listen, and meanwhile the kernel could give a port of its own
+ * range, from 32768, to any connection. So ports are drawn from below that, and below those of
+ * torchrun and of Kubernetes' services. */
 #define FIRST_PORT 20000
 #define PORT_COUNT 9000
 #define DRAWS 32

@@ -16,4 +16,4 @@ Topod__V1__HostSet *srv_hostset_of_hosts(const topo_devices *devices, const uint
 /* A list of names or ranks, cut short to fit a line. */
 const char *srv_hostset_abridge(const char *list, topo_arena *arena);
 
-const char *srv_host_name(const topo_devices *devices, uint32_t host, topo_arena *arena);
+const char *srv_host_name(const topo_devices *devices, uint32_t number, topo_arena *arena);

@@ -293,18 +293,17 @@ static bool advance_unattended(draft *self) {
 static bool advance(draft *self, bool may_start) {
     srv_world *world = self->world;
     bool running = self->run->state == SRV_RUN(RUNNING);
+    bool restarting = self->run->state == SRV_RUN(RESTARTING);
     srv_blame blame;
     if (world->ticket)
         adopt(self, world->ticket);
     else if (world->returned)
         revive(self);
-    else if (!srv_run_in_progress(self->run))
-        return may_start && start_attempt(self);
     else if (running && !world->detached && !srv_world_matches_run(self->members, world))
         follow_change(self);
-    else if (!running && !world->rank_count)
+    else if (restarting && !world->rank_count)
         end_run(self, SRV_RUN(STOPPED));
-    else if (world->unattended_ms != SRV_NEVER)
+    else if ((running || restarting) && world->unattended_ms != SRV_NEVER)
         return advance_unattended(self);
     else if (!running)
         return may_start && start_attempt(self);
