@@ -68,7 +68,7 @@ static void on_batch(sim *s, sim_event *event) {
     }
     if (got->listing) {
         /* A job that is applied later has a machine that never knew the store to be away. */
-        if (!daemon->loaded && daemon->head.version)
+        if (!daemon->loaded && (daemon->head.version || got->contents.count))
             srv_members_set_store(daemon->members, "it is starting", 0, now);
         daemon->loaded = true;
         srv_members_prune(daemon->members, exists, &got->contents, now);

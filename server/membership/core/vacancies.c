@@ -151,7 +151,9 @@ static topo_assign_request make_request(survey *self, bool with_suspects) {
     /* An independent replica that is added costs the others no restart. */
     bool whole = srv_is_independent(members) ? !request.vacancy_count : !absent;
     request.may_deal = !srv_run_in_progress(&found->run) && topo_spec_is_dealt(members->job->spec);
-    request.may_grow = topo_job_is_shrunk(members->job) && whole && !with_suspects;
+    /* Hosts that come to a run which nobody attends have come for the next. */
+    bool deserted = srv_run_in_progress(&found->run) && !found->attended;
+    request.may_grow = topo_job_is_shrunk(members->job) && whole && !with_suspects && !deserted;
     return request;
 }
 
