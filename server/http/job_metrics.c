@@ -55,6 +55,7 @@ typedef enum {
 typedef struct {
     const char *name;
     const char *state;
+    bool loaded; /* until then its counters are not known, and must not seem to have fallen */
     uint64_t figures[FIGURE_COUNT];
     bool *replica_runs;
     size_t replica_count;
@@ -73,6 +74,7 @@ static bool gather_job(srv_http_request *request, const srv_job *job, const srv_
     *out = (job_figures){
         .name = topo_arena_strdup(&request->arena, job->name),
         .state = srv_job_state(hosts, topo_unix_ms()),
+        .loaded = hosts->run != NULL,
         .figures =
             {
                 [REVISION] = newest->number,
@@ -145,7 +147,7 @@ static void write_job_costs(const srv_job_metrics *metrics, topo_buf *out, cost 
     srv_metrics_describe(out, name, "counter", help);
     for (size_t i = 0; i < metrics->visible_count; i++) {
         const job_figures *job = &metrics->visible[i];
-        for (size_t outcome = 0; outcome < TOPO_COUNT(causes); outcome++) {
+        for (size_t outcome = 0; job->loaded && outcome < TOPO_COUNT(causes); outcome++) {
             if (!counts(kind, outcome))
                 continue;
             Topod__V1__OutcomeTotal sum = {.outcome = (Topod__V1__Outcome)outcome};

@@ -88,8 +88,13 @@ def test_metrics_count_failures_and_lost_time_by_cause(daemon, client, restarted
 
     client.apply(job_spec("chat", tp=4, hosts="gpu[1-2]", devices_per_host=2), force=True)
     start_attempt(restarted, 3)
-    scraped = web.metrics(daemon.restart())
-    assert sum(n for name, n in scraped.items() if name.startswith("topod_job_failures")) == 1
+    daemon.restart()
+
+    def failures():
+        """None are given until the job is loaded, rather than zeros."""
+        return [n for name, n in web.metrics(daemon).items() if name.startswith("topod_job_fail")]
+
+    assert sum(eventually(failures)) == 1
 
 
 def test_each_replica_is_shown(daemon, launch, background):
