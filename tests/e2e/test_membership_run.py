@@ -237,3 +237,12 @@ def test_hosts_are_told_while_the_disk_has_no_room_for_their_run(daemon, client)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (most, most))
     assert hosts[0].step("RUN").run.attempt == 1
     hosts[0].until(lambda reply: reply.readiness.summary == "2/2 ranks")
+
+
+def test_a_long_comment_is_cut_between_characters(daemon, client):
+    client.apply(job_spec(dp=2, hosts="a,b"))
+    hosts = [join(client, "job", name) for name in "ab"]
+    launch(hosts)
+    client.apply(job_spec(tp=2, hosts="a,b"), force=True, comment="€" * 1000)
+    assert launch(hosts, 2)[0].run.cause.endswith(": " + "€" * 170)
+    assert daemon.restart().connect().call("GetStatus", job="job").run.attempt == 2

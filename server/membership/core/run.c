@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "server/membership/core/absence.h"
 #include "server/membership/core/blame.h"
 #include "server/membership/core/history.h"
@@ -18,6 +19,7 @@
 #define RAN_WELL_MS 600000
 
 #define MAX_SET_ASIDE 64
+#define MAX_COMMENT 512
 
 typedef struct {
     srv_members *members;
@@ -182,9 +184,10 @@ static void follow_change(draft *self) {
     const char *what = !self->world->rank_count                    ? "removed the replica"
                        : self->next->layout != self->world->layout ? "changed the layout"
                                                                    : "changed the assignment";
+    size_t size = topo_utf8_trim(job->comment, strnlen(job->comment, MAX_COMMENT));
     const char *cause =
-        topo_arena_printf(self->arena, "revision %" PRIu64 " %s%s%.512s", job->revision, what,
-                          *job->comment ? ": " : "", job->comment);
+        topo_arena_printf(self->arena, "revision %" PRIu64 " %s%s%.*s", job->revision, what,
+                          size ? ": " : "", (int)size, job->comment);
     end_attempt(self, &(srv_blame){.outcome = SRV_OUTCOME(PLANNED), .cause = cause});
     self->next->done = (ProtobufCBinaryData){0};
     self->next->quick_failures = 0;

@@ -69,7 +69,8 @@ static void survey_world(survey *self, const srv_world *world) {
         !srv_world_has_relief(self->members, world))
         return;
     self->restarting |= restarting;
-    for (const srv_slot *slot = world->slots; slot < world->slots + world->slot_count; slot++) {
+    for (uint32_t i = 0; i < world->slot_count; i++) {
+        const srv_slot *slot = &world->slots[i];
         bool gone = slot->overdue || (self->settling && !slot->claim);
         if (slot->loss && slot->loss->leaving)
             note(self, slot->host, gone ? GONE : MAY_RETURN, "has shut down");

@@ -4,7 +4,7 @@
  * so many bytes of protobuf. */
 #include <stdlib.h>
 
-#include "rpc/copy.h"
+#include "rpc/decode.h"
 #include "server/membership/core/members.h"
 #include "server/membership/core/requests.h"
 
@@ -13,7 +13,6 @@
 
 typedef struct {
     srv_session *session;
-    Topod__V1__JoinRequest *first;
     bool closed;
 } stream;
 
@@ -39,7 +38,6 @@ static bool send_reply(void *to, const Topod__V1__JoinResponse *reply) {
 
 static void end(void *arg, const topo_error *error, bool refused) {
     (void)error, (void)refused;
-    rpc_copy_free(((stream *)arg)->first);
     *(stream *)arg = (stream){0};
 }
 
@@ -106,19 +104,16 @@ static void pass(uint64_t steps, uint64_t each_ms) {
 }
 
 static void request(stream *from, const uint8_t *data, size_t size) {
-    Topod__V1__JoinRequest *got = topod__v1__join_request__unpack(NULL, size, data);
     topo_error error;
-    if (got && !from->closed && srv_check_join(got, !from->session, &error)) {
-        Topod__V1__JoinRequest *reports = srv_has_reports(got) ? srv_copy_reports(got) : NULL;
-        if (!from->session && (from->session = srv_members_join(rig.members, from, got->host,
-                                                                reports, rig.now, &error))) {
-            from->first = got;
-            return;
-        }
-        if (from->session && reports)
-            srv_members_report(rig.members, from->session, reports);
-    }
-    rpc_copy_free(got);
+    Topod__V1__JoinRequest *got =
+        rpc_decode(&topod__v1__join_request__descriptor, NULL, data, size, &rig.arena, &error);
+    if (!got || from->closed || !srv_check_join(got, !from->session, &error))
+        return;
+    Topod__V1__JoinRequest *reports = srv_has_reports(got) ? srv_copy_reports(got) : NULL;
+    if (!from->session)
+        from->session = srv_members_join(rig.members, from, got->host, reports, rig.now, &error);
+    else if (reports)
+        srv_members_report(rig.members, from->session, reports);
 }
 
 static void happen(uint8_t what, const uint8_t *data, size_t size) {

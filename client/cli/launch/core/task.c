@@ -3,7 +3,9 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "base/text.h"
 #include "client/cli/support/alloc.h"
 #include "rpc/copy.h"
 
@@ -113,7 +115,8 @@ static void start(cli_steps *steps, cli_task *task) {
     if (task->busy)
         return;
     cli_failure failure = {.exit_code = 1, .rank = CLI_NO_RANK};
-    snprintf(failure.cause, sizeof failure.cause, "%.*s", CLI_CAUSE_MAX, error.message);
+    memcpy(failure.cause, error.message,
+           topo_utf8_trim(error.message, strnlen(error.message, CLI_CAUSE_MAX)));
     cli_task_fail(steps, task, &failure);
     /* That is a revision which the store has lost. The next attempt has another. */
     if (error.code != TOPO_NOT_FOUND)
