@@ -28,9 +28,6 @@ srv_time sim_daemon_begin(sim_daemon *daemon) {
 static void on_timer(sim *s, sim_event *event) {
     (void)s;
     sim_daemon *daemon = event->target;
-    if (event->number != daemon->process.planned_ms)
-        return;
-    daemon->process.planned_ms = SRV_NEVER;
     srv_members_step(daemon->members, sim_daemon_begin(daemon));
     sim_daemon_end(daemon);
 }

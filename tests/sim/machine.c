@@ -300,9 +300,6 @@ static void say(void *user, const char *line) {
 static void on_timer(sim *s, sim_event *event) {
     (void)s;
     sim_machine *machine = event->target;
-    if (event->number != machine->process.planned_ms)
-        return;
-    machine->process.planned_ms = SRV_NEVER;
     sim_machine_run(machine);
 }
 
@@ -321,7 +318,6 @@ void sim_machine_run(sim_machine *machine) {
         sim_wake(s, &machine->process, due_ms, on_timer, machine);
         return;
     }
-    machine->exited = true;
     machine->exit_code = machine->steps.exit_code;
     if (machine->exit_code)
         say(machine, machine->steps.reason.message);
@@ -349,7 +345,7 @@ void sim_launch(sim_machine *machine) {
     machine->host.max_restarts = s->config.max_restarts;
     machine->host.peer_port = 1;
     machine->host.heartbeats = true;
-    machine->joining = machine->answered = machine->exited = false;
+    machine->joining = false;
     machine->started_ms = machine->calm_ms = s->now_ms;
     cli_steps_config config = {s->config.checked ? &checked : &plain,
                                machine,

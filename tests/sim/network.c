@@ -76,14 +76,13 @@ static void on_down(sim *s, sim_event *event) {
         cli_steps_hear(&machine->steps, reply);
         rpc_copy_free(machine->reply);
         machine->reply = reply;
-        machine->answered = true;
         cli_steps_trouble(&machine->steps, NULL, s->now_ms);
         sim_machine_run(machine);
     }
     if (!stream->ended || machine->stream != stream)
         return;
     if (stream->code == TOPO_UNAVAILABLE || stream->code == TOPO_ABORTED ||
-        (stream->code == TOPO_NOT_FOUND && !machine->answered &&
+        (stream->code == TOPO_NOT_FOUND && !machine->reply &&
          s->now_ms < machine->started_ms + SIM_WAIT_MS)) {
         retry(machine, stream->message);
         return;

@@ -225,7 +225,7 @@ void sim_rules_exit(sim_machine *machine) {
         sim_fail(s, "Progress: %s fails, and names no cause", machine->name);
     if (strstr(words, "was replaced by") && !(s->barred & bit_of(machine)))
         sim_fail(s, "A clean slate: no operator has replaced %s, but: %s", machine->name, words);
-    if (strstr(words, "was replaced by") && machine->answered && machine->exit_code)
+    if (strstr(words, "was replaced by") && machine->reply && machine->exit_code)
         sim_fail(s, "Do no harm: %s fails, though it was only replaced", machine->name);
     if (strstr(words, "gave up") && has_enough_hosts(s) && !awaits_listed_host(machine) &&
         !s->config.independent)

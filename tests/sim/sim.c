@@ -96,7 +96,16 @@ void sim_wake(sim *s, sim_process *process, uint64_t at_ms, void (*fire)(sim *, 
     if (at_ms >= process->planned_ms)
         return;
     process->planned_ms = at_ms;
-    sim_after(s, at_ms - s->now_ms, process, fire, target, NULL, 0)->number = at_ms;
+    sim_after(s, at_ms - s->now_ms, process, fire, target, NULL, 0)->timer_ms = at_ms;
+}
+
+/* False for an event of an earlier life, or a timer that has been set again since. */
+static bool take_turn(sim_process *process, const sim_event *event) {
+    if (process->life != event->life || (event->timer_ms && event->timer_ms != process->planned_ms))
+        return false;
+    if (event->timer_ms)
+        process->planned_ms = SRV_NEVER;
+    return true;
 }
 
 void sim_run(sim *s, uint64_t for_ms) {
@@ -109,7 +118,7 @@ void sim_run(sim *s, uint64_t for_ms) {
             topo_list_append(&process->backlog, &event->link);
             continue;
         }
-        if (!process || process->life == event->life)
+        if (!process || take_turn(process, event))
             event->fire(s, event);
         free(event);
         if (at_once > MAX_EVENTS_AT_ONCE)

@@ -43,6 +43,7 @@ struct sim_event {
     uint64_t at_ms, order;
     void (*fire)(sim *s, sim_event *event);
     sim_process *process; /* or NULL */
+    uint64_t timer_ms;    /* if it is the timer of that: when it was planned for */
     uint32_t life;
     void *target;
     uint64_t number;
@@ -121,13 +122,12 @@ typedef struct {
     cli_steps steps;
     sim_stream *stream; /* or NULL */
     uint64_t tries;     /* it takes the daemons in turn */
-    bool joining, answered;
+    bool joining;
     Topod__V1__JoinRequest *reports;
     Topod__V1__JoinResponse *reply;
     topo_buf answers; /* of other launchers, for when the machine has returned */
 
-    bool exited; /* by itself, with: */
-    int exit_code;
+    int exit_code; /* once it has left by itself */
     char last_words[256];
 } sim_machine;
 

@@ -5,9 +5,6 @@
 #include "rpc/copy.h"
 #include "topology/bounds.h"
 
-/* Questions that are further apart than this show that the launcher was not running. */
-#define STALL_MS 3000
-
 uint64_t cli_host_id(const char *name) {
     return topo_hash(0, name, strlen(name));
 }
@@ -49,7 +46,7 @@ uint64_t cli_neighbours_ask(cli_neighbours *neighbours, const cli_note *question
                             void *user) {
     const cli_note *last = &neighbours->question;
     uint64_t now_ms = question->asked_ms;
-    if (now_ms > last->asked_ms + STALL_MS)
+    if (now_ms > last->asked_ms + CLI_STALL_MS)
         neighbours->listening_ms = now_ms;
     if (now_ms >= last->asked_ms + CLI_ASK_MS || question->over != last->over ||
         question->finished != last->finished) {

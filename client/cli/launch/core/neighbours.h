@@ -24,6 +24,9 @@
 #define CLI_ASK_MS 1000
 #define CLI_SILENCE_MS 10000
 
+/* A gap of this length shows that the launcher was not running. */
+#define CLI_STALL_MS 3000
+
 #define CLI_MAX_NEIGHBOURS 12
 
 /* A question about an attempt, or the answer. */

@@ -21,13 +21,12 @@
  * the daemon's word, before they go on. */
 #define RESUME_MS 5000
 
-/* A launcher that is this late was not running. If it finds the daemon gone within the second
- * time, the daemon has missed it since it stalled. */
-#define STALL_MS 3000
+/* If a launcher finds the daemon gone within this of a stall, it has been missed since it stalled.
+ */
 #define NOTICE_MS 15000
 
 static void take_time(cli_steps *steps, uint64_t now_ms) {
-    if (steps->due_ms < now_ms && now_ms - steps->due_ms > STALL_MS &&
+    if (steps->due_ms < now_ms && now_ms - steps->due_ms > CLI_STALL_MS &&
         steps->woke_ms < steps->due_ms) {
         steps->stalled_ms = steps->due_ms;
         steps->woke_ms = now_ms;
