@@ -47,7 +47,7 @@ static const flag flags[] = {
     {{"store-timeout", CLI_DURATION, "TIME", "How long a write to etcd may take",
       .least = 100, .most = DAY_MS}, AT(store_timeout_ms), "9s"},
     {{"store-lease", CLI_DURATION, "TIME", "How long a dead replica's hosts stay present",
-      .least = 1000, .most = DAY_MS}, AT(store_lease_ms), "10s"},
+      .least = 1000, .most = DAY_MS}, AT(membership.lease_ms), "10s"},
 
     {{"tls-cert", CLI_PATH, "FILE", "The daemon's certificate and its chain, in PEM"},
      AT(tls_cert), .heading = "Security (a change is taken up within seconds, or on SIGHUP)"},

@@ -15,7 +15,7 @@ typedef struct {
 
     const char *data_dir;
     const char *store, *store_ca, *store_cert, *store_key;
-    uint64_t store_timeout_ms, store_lease_ms;
+    uint64_t store_timeout_ms;
     srv_job_limits jobs;
 
     const char *tls_cert, *tls_key, *tls_client_ca, *access_file, *allow_group;

@@ -34,7 +34,7 @@ static bool open_store(srv_daemon *daemon, const store_listener *listener, topo_
             .ca_file = options->store_ca,
             .cert_file = options->store_cert,
             .key_file = options->store_key,
-            .lease_ms = options->store_lease_ms,
+            .lease_ms = options->membership.lease_ms,
             .timeout_ms = options->store_timeout_ms,
         };
         storage->store = store_open_etcd(loop, &config, listener, error);

@@ -162,6 +162,8 @@ srv_time srv_driver_begin(srv_driver *driver) {
         view.compiled = newest->job;
         view.comment = newest->revision->record->job->comment;
         view.digest = newest->revision->digest;
+        view.inherited =
+            newest->revision->record->job->update_unix_ms < driver->membership->start_unix_ms;
     }
     srv_time now = time_now();
     if (srv_members_set_job(driver->members, &view, now) && newest && newest != driver->snapshot) {
@@ -220,6 +222,7 @@ srv_driver *srv_driver_open(srv_membership *membership, const char *job) {
         .shared_store = store_is_shared(store),
         .host_timeout_ms = membership->options.host_timeout_ms,
         .grace_period_ms = membership->options.grace_period_ms,
+        .lease_ms = membership->options.lease_ms,
     };
     driver->members = srv_members_new(&config, time_now());
     if (!driver->members || !topo_map_puts(&membership->drivers, driver->job, driver)) {

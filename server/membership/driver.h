@@ -15,6 +15,7 @@ struct srv_membership {
     srv_membership_options options; /* any thread may read these two */
     topo_map *boards;               /* watch.c's: one for each loop, and that loop's alone */
     topo_map drivers;               /* by job name */
+    int64_t start_unix_ms;
     bool draining;
 };
 

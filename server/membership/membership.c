@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "server/jobs/registry.h"
 #include "server/membership/driver.h"
 #include "server/membership/watch.h"
@@ -16,7 +17,8 @@ srv_membership *srv_membership_new(srv_jobs *jobs, const srv_membership_options 
         topo_fail_memory(error);
         return NULL;
     }
-    *membership = (srv_membership){.jobs = jobs, .options = *options, .boards = boards};
+    *membership = (srv_membership){
+        .jobs = jobs, .options = *options, .boards = boards, .start_unix_ms = topo_unix_ms()};
     return membership;
 }
 

@@ -13,6 +13,7 @@ typedef struct srv_membership srv_membership;
 typedef struct {
     uint64_t host_timeout_ms; /* a host that is silent for so long is lost */
     uint64_t grace_period_ms; /* a lost host that returns within this has its ranks back */
+    uint64_t lease_ms;        /* a dead replica's hosts stay present for this long */
 } srv_membership_options;
 
 /* Call it before the store's first batch, and before the worker loops serve. */

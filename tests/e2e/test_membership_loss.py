@@ -3,6 +3,8 @@
 What must not happen before some time is tested on a virtual clock, in tests/sim/test_stories.c.
 """
 
+import shutil
+
 import pytest
 
 from harness.hosts import join, wait_for_status
@@ -107,6 +109,21 @@ def test_hosts_are_unknown_after_a_restart_until_they_reconnect(daemon, client):
 
     daemon.flags += ["--grace-period", f"{GRACE}s"]
     wait_for_status(daemon.restart().connect(), "job", unknown="", missing="a,b")
+
+
+def test_hosts_of_a_restored_job_are_unknown_and_those_of_a_new_one_missing(
+    daemon, client, tmp_path
+):
+    client.apply(job_spec(dp=2, hosts="a,b"))
+    daemon.ctl("backup", backup := tmp_path / "backup")
+    daemon.stop()
+    shutil.rmtree(daemon.data_dir)
+    daemon.start()
+    daemon.ctl("restore", backup)
+    client = daemon.connect()
+    client.apply(job_spec("new", dp=2, hosts="a,b"))
+    wait_for_status(client, "job", unknown="a,b", missing="")
+    wait_for_status(client, "new", unknown="", missing="a,b")
 
 
 def test_replace_takes_a_spare_or_a_named_host(client):

@@ -20,6 +20,7 @@ srv_time sim_daemon_begin(sim_daemon *daemon) {
         view.compiled = head->newest->job;
         view.comment = head->newest->comment;
         view.digest = head->version;
+        view.inherited = head->newest->made_ms <= daemon->started_ms;
     }
     srv_members_set_job(daemon->members, &view, now);
     return now;
@@ -116,12 +117,13 @@ void sim_daemon_start(sim_daemon *daemon) {
         return;
     sim_process_start(&daemon->process);
     snprintf(daemon->id, sizeof daemon->id, "%016" PRIx64, sim_random(s, 0, UINT64_MAX >> 8));
-    srv_members_config config = {&effects,          daemon,           "job",
-                                 daemon->id,        s->config.shared, SIM_HOST_TIMEOUT_MS,
-                                 s->config.grace_ms};
+    srv_members_config config = {&effects,           daemon,           "job",
+                                 daemon->id,         s->config.shared, SIM_HOST_TIMEOUT_MS,
+                                 s->config.grace_ms, SIM_LEASE_MS};
     daemon->members = cli_need(srv_members_new(&config, (srv_time){s->now_ms}));
     daemon->head = (sim_head){0};
     daemon->loaded = false;
+    daemon->started_ms = s->now_ms;
     sim_after(s, 1, NULL, on_tend, daemon, NULL, 0)->number = daemon->process.life;
 }
 

@@ -177,11 +177,11 @@ void sim_finish(sim *s) {
     }
 }
 
-/* The keeper's part. */
+/* The keeper's part. A renewal may shorten the lease, but not below CLI_SILENCE_MS. */
 static void on_lease_end(sim *s, sim_event *event) {
     sim_workers *workers = workers_of(event);
     if (workers && s->now_ms < workers->lease_end_ms)
-        later(workers, workers->lease_end_ms - s->now_ms, on_lease_end);
+        later(workers, TOPO_MIN(workers->lease_end_ms - s->now_ms, CLI_SILENCE_MS), on_lease_end);
     else if (workers)
         fail(workers, "its launcher froze", false);
 }
@@ -251,7 +251,7 @@ static void resume(void *user, cli_task *task) {
 static void renew(void *user, cli_task *task, uint64_t lease_ms) {
     sim_workers *workers = live_workers(user, task);
     if (workers && !workers->lease_end_ms)
-        later(workers, lease_ms, on_lease_end);
+        later(workers, SIM_SECOND, on_lease_end);
     if (workers)
         workers->lease_end_ms = workers->machine->s->now_ms + lease_ms;
 }

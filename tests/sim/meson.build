@@ -16,5 +16,7 @@ simulate = executable('simulate', 'main.c', dependencies: sim_dep)
 seeds = get_option('b_sanitize') == 'none' ? '5000' : '500'
 test('simulation', simulate, args: ['1', seeds], suite: 'unit', timeout: 120)
 
-stories = executable('test_stories', 'test_stories.c', dependencies: [sim_dep, cmocka_dep])
-test('membership-stories', stories, suite: 'unit', timeout: 120)
+foreach name : ['stories', 'races']
+  program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [sim_dep, cmocka_dep])
+  test('membership-' + name, program, suite: 'unit', timeout: 120)
+endforeach

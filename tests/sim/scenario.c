@@ -111,25 +111,10 @@ static void mend_all(sim *s, fault *self) {
         sim_set_link(machine, SIM_CONNECTED);
 }
 
-/* The daemons are stopped for it, as the manual says. */
-static void replace_store(sim *s, const sim_contents *contents) {
-    bool alive[SIM_MAX_DAEMONS];
-    for (size_t i = 0; i < SIM_MAX_DAEMONS; i++) {
-        alive[i] = s->daemons[i].process.alive;
-        sim_daemon_kill(&s->daemons[i]);
-    }
-    sim_store_restore(s, contents, true);
-    s->forgot_ms = s->now_ms;
-    for (size_t i = 0; i < SIM_MAX_DAEMONS; i++) {
-        if (alive[i])
-            sim_daemon_start(&s->daemons[i]);
-    }
-}
-
 static bool empty_store(sim *s, fault *self) {
     if (!s->store.now.head.newest || !self->backup.head.newest)
         return false;
-    replace_store(s, &(sim_contents){0});
+    sim_store_replace(s, &(sim_contents){0});
     return true;
 }
 
@@ -140,7 +125,7 @@ static void restore_backup(sim *s, fault *self) {
 
 static bool roll_back(sim *s, fault *self) {
     if (self->backup.head.newest)
-        replace_store(s, &self->backup);
+        sim_store_replace(s, &self->backup);
     return self->backup.head.newest;
 }
 

@@ -48,7 +48,6 @@ static sim_event **heap_of(const sim *s, size_t *count) {
 
 static void push(sim *s, sim_event *event) {
     size_t count;
-    event->order = ++s->event_count;
     cli_need(topo_buf_extend(&s->queue, sizeof(sim_event *)));
     sim_event **heap = heap_of(s, &count);
     size_t at = count - 1;
@@ -79,6 +78,7 @@ sim_event *sim_after(sim *s, uint64_t delay_ms, sim_process *process,
                      size_t size) {
     sim_event *event = cli_need(malloc(sizeof *event + size));
     *event = (sim_event){.at_ms = s->now_ms + delay_ms,
+                         .order = ++s->event_count,
                          .fire = fire,
                          .process = process,
                          .life = process ? process->life : 0,
@@ -112,8 +112,8 @@ void sim_run(sim *s, uint64_t for_ms) {
     uint64_t until_ms = s->now_ms + for_ms, at_once = 0;
     for (sim_event *event; (event = pop(s, until_ms));) {
         sim_process *process = event->process;
-        at_once = event->at_ms == s->now_ms ? at_once + 1 : 0;
-        s->now_ms = event->at_ms;
+        at_once = event->at_ms <= s->now_ms ? at_once + 1 : 0;
+        s->now_ms = TOPO_MAX(s->now_ms, event->at_ms);
         if (process && process->life == event->life && process->paused) {
             topo_list_append(&process->backlog, &event->link);
             continue;
@@ -144,11 +144,9 @@ void sim_process_kill(sim_process *process) {
 
 void sim_process_resume(sim *s, sim_process *process) {
     process->paused = false;
-    for (topo_list *link; process->alive && (link = topo_list_pop(&process->backlog));) {
-        sim_event *event = TOPO_CONTAINER_OF(link, sim_event, link);
-        event->at_ms = s->now_ms;
-        push(s, event);
-    }
+    /* They keep their times, and so come before any that is due now. */
+    for (topo_list *link; process->alive && (link = topo_list_pop(&process->backlog));)
+        push(s, TOPO_CONTAINER_OF(link, sim_event, link));
 }
 
 /* ---- Life ---- */

@@ -57,6 +57,7 @@ typedef struct {
     uint64_t number;
     const char *comment;
     topo_job *job;
+    uint64_t made_ms;
 } sim_revision;
 
 typedef struct {
@@ -93,6 +94,7 @@ typedef struct {
     sim_process process;
     char id[17];
     int64_t skew_ms;
+    uint64_t started_ms;
     srv_members *members;
     sim_head head;                       /* as far as it has heard */
     bool cut;                            /* from the store */
@@ -234,6 +236,9 @@ void sim_store_end_lease(sim *s, sim_daemon *daemon);
 bool sim_apply(sim *s, uint32_t dp);
 void sim_delete(sim *s);
 void sim_store_restore(sim *s, const sim_contents *contents, bool with_runs);
+
+/* Puts an older or empty store in place. The daemons are stopped for it, as the manual says. */
+void sim_store_replace(sim *s, const sim_contents *contents);
 
 /* daemon.c */
 void sim_daemon_start(sim_daemon *daemon);

@@ -167,8 +167,8 @@ static void add_revision(sim *s, const Topod__V1__JobSpec *spec, const srv_assig
     sim_head *head = &s->store.now.head;
     sim_revision *revision = CLI_ARENA_NEW(&s->arena, sim_revision, 1);
     topo_error error;
-    *revision =
-        (sim_revision){++head->last_revision, comment, topo_job_new(spec, assignment, &error)};
+    *revision = (sim_revision){++head->last_revision, comment,
+                               topo_job_new(spec, assignment, &error), s->now_ms};
     if (!revision->job)
         sim_fail(s, "revision %u is not valid: %s", (unsigned)revision->number, error.message);
     topo_buf_append(&s->store.revisions, &revision, sizeof(sim_revision *));
@@ -228,6 +228,20 @@ void sim_store_restore(sim *s, const sim_contents *contents, bool with_runs) {
     SIM_FOREACH (daemon, s->daemons) {
         if (daemon->process.alive && daemon->fed)
             feed(daemon, &(batch){true, daemon->lease, *now});
+    }
+}
+
+void sim_store_replace(sim *s, const sim_contents *contents) {
+    bool alive[SIM_MAX_DAEMONS];
+    for (size_t i = 0; i < SIM_MAX_DAEMONS; i++) {
+        alive[i] = s->daemons[i].process.alive;
+        sim_daemon_kill(&s->daemons[i]);
+    }
+    sim_store_restore(s, contents, true);
+    s->forgot_ms = s->now_ms;
+    for (size_t i = 0; i < SIM_MAX_DAEMONS; i++) {
+        if (alive[i])
+            sim_daemon_start(&s->daemons[i]);
     }
 }
 

@@ -1,77 +1,5 @@
-/* Membership's rules one at a time, each as a short story on the virtual clock. The five rules are
- * checked throughout, as in any simulation. */
-#include "tests/sim/sim.h"
-#include "tests/unit/test.h"
-
-#define GRACE_S 30
-
-static sim s;
-
-#define N(number) (&s.machines[number])
-
-static void pass(uint64_t seconds) {
-    if (setjmp(s.escape))
-        fail_msg("%s", s.verdict);
-    sim_run(&s, seconds * SIM_SECOND);
-}
-
-/* Applies a job with a rank for each host, and launches the first `launched` machines. */
-static void begin(sim_config config, uint32_t launched) {
-    config.devices = config.tp = 1;
-    config.daemons = TOPO_MAX(config.daemons, 1);
-    config.grace_ms = GRACE_S * SIM_SECOND;
-    s = (sim){0};
-    sim_init(&s, &config, 1);
-    for (uint32_t i = 0; i < launched; i++) {
-        sim_launch(N(i));
-        pass(1);
-    }
-    pass(3);
-}
-
-static int end(void **state) {
-    (void)state;
-    sim_fini(&s);
-    return 0;
-}
-
-static const Topod__V1__GetStatusResponse *status(void) {
-    return srv_members_status(sim_daemon_any(&s)->members, &s.arena);
-}
-
-static const srv_run *run(void) {
-    return status()->run;
-}
-
-/* The machines that have workers, such as "0 2". */
-static const char *working(void) {
-    topo_buf text = {0};
-    SIM_FOREACH (machine, s.machines) {
-        if (sim_workers_on(machine) && !sim_workers_on(machine)->ending)
-            topo_buf_printf(&text, "%s%s", text.size ? " " : "", machine->name + 1);
-    }
-    const char *kept = topo_arena_strdup(&s.arena, topo_buf_text(&text));
-    topo_buf_fini(&text);
-    return kept;
-}
-
-static void kill_host(uint32_t number) {
-    sim_excuse(&s, N(number));
-    sim_kill(N(number), false);
-}
-
-/* Returns the seconds until the next attempt runs. */
-static uint64_t fail_on(uint32_t number) {
-    sim_workers *workers = sim_workers_on(N(number));
-    const sim_attempt *failed = workers->attempt, *next;
-    uint64_t seconds = 0;
-    sim_workers_fail(workers);
-    do {
-        pass(1);
-        assert_true(++seconds < 100);
-    } while (!(next = sim_running(&s, failed->world)) || next == failed);
-    return (next->started_ms - failed->failed_ms) / SIM_SECOND;
-}
+/* Membership's rules one at a time, each as a short story on the virtual clock. */
+#include "tests/sim/story.h"
 
 /* ---- Waiting for hosts ---- */
 
@@ -345,8 +273,6 @@ TEST(an_elastic_job_starts_without_a_listed_host) {
 TEST(an_elastic_job_is_dealt_to_fewer_hosts) {
     launch_with_a_host_too_few(false);
 }
-
-#define STORY(name) cmocka_unit_test_teardown(name, end)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -1,8 +1,8 @@
 #include "server/membership/core/absence.h"
 
 #include "server/membership/core/claims.h"
+#include "server/membership/core/launches.h"
 #include "server/membership/core/reports.h"
-#include "server/membership/core/review.h"
 #include "topology/assign.h"
 
 /* A run whose hosts are all silent is shown as running for this long. */
@@ -22,11 +22,6 @@ static bool is_silent(const srv_world *world, const srv_slot *slot) {
     return srv_slot_is_absent(world, slot) && (!slot->loss || slot->loss->silent);
 }
 
-/* When a wait ends that began at `since_ms`. */
-static uint64_t after(const srv_members *members, uint64_t since_ms, uint64_t wait_ms) {
-    return since_ms == SRV_NEVER ? SRV_NEVER : TOPO_MAX(since_ms, members->forgiven_ms) + wait_ms;
-}
-
 /* However short the grace period, hosts that were shut out together need time to come back. Those
  * that seem to be here may have fallen silent since, which takes time to show. */
 static uint64_t return_ms(const srv_members *members) {
@@ -40,9 +35,11 @@ static uint64_t reprieve_of(const srv_members *members, const srv_world *world) 
                     forgiven_ms ? forgiven_ms + return_ms(members) : 0);
 }
 
-bool srv_has_listened(srv_members *members) {
-    uint64_t since_ms = TOPO_MAX(members->forgiven_ms, members->found.rejoined_ms);
-    return !since_ms || srv_has_come(members, since_ms + LISTEN_MS);
+bool srv_claim_is_current(srv_members *members, const srv_claim *claim) {
+    uint64_t lease_ms = members->config.lease_ms;
+    return !claim->yields &&
+           (!members->config.shared_store || claim->seen_ms > members->forgiven_ms ||
+            srv_has_come(members, members->forgiven_ms + lease_ms + lease_ms / 4));
 }
 
 /* ---- Worlds ---- */
@@ -54,7 +51,7 @@ static bool is_attended(const srv_members *members, const srv_world *world) {
             (slot->claim->standing_by || srv_report_is_of_run(world->record->run, slot->report)))
             return true;
     }
-    return !world->slot_count && members->found.attended;
+    return (!world->slot_count || !world->number) && members->found.attended;
 }
 
 /* Whether the hosts that are here have lost the others too, so that it is not the daemon's fault.
@@ -103,34 +100,9 @@ static void judge_world(srv_members *members, srv_world *world, bool deaf) {
         world->reprieve_ms = members->now.ms + return_ms(members);
 }
 
-bool srv_world_is_relaunched(srv_members *members, const srv_world *world) {
-    const srv_findings *found = &members->found;
-    for (uint32_t i = 0; i < world->slot_count; i++) {
-        const srv_slot *slot = &world->slots[i];
-        if (slot->claim && slot->report->attempt != world->record->run->attempt + 1)
-            return false;
-    }
-    uint32_t absent = found->hosts[SRV_HOST_MISSING] + found->hosts[SRV_HOST_UNKNOWN];
-    if (!srv_is_assigned(members))
-        absent = found->present_ranks < members->job->layout.rank_count ? UINT32_MAX : 1;
-    else if (!world->detached && !world->absent)
-        absent = 0;
-    if (absent > found->newcomers)
-        return false;
-    /* If the daemon saw each of them go, and each has a successor, there is nobody to wait for. */
-    bool seen_to_go = !absent && !world->detached && world->unattended_ms > members->forgiven_ms &&
-                      world->unattended_ms > world->changed_ms;
-    uint64_t since_ms = TOPO_MAX(world->unattended_ms, found->hearing_ms);
-    return seen_to_go || srv_has_expired(members, after(members, since_ms, SRV_RETURN_MS));
-}
-
-bool srv_world_has_relief(const srv_members *members, const srv_world *world) {
-    return world->absent && members->found.standing_by >= world->absent;
-}
-
 bool srv_world_is_abandoned(srv_members *members, const srv_world *world) {
     uint64_t wait_ms = TOPO_MAX(members->config.grace_period_ms, world->held ? SILENT_RUN_MS : 0);
-    return srv_has_expired(members, TOPO_MAX(after(members, world->unattended_ms, wait_ms),
+    return srv_has_expired(members, TOPO_MAX(srv_wait_end(members, world->unattended_ms, wait_ms),
                                              reprieve_of(members, world)));
 }
 
@@ -143,7 +115,8 @@ static uint64_t deadline_in_run(const srv_members *members, const srv_world *wor
                         : world->detached ? world->gap_ms
                                           : TOPO_MAX(world->changed_ms, members->job_changed_ms);
     if (world->held && (running ? is_silent(world, slot) : !srv_world_has_relief(members, world)))
-        return running && !world->working ? after(members, since_ms, SILENT_RUN_MS) : SRV_NEVER;
+        return running && !world->working ? srv_wait_end(members, since_ms, SILENT_RUN_MS)
+                                          : SRV_NEVER;
     uint64_t wait_ms = members->config.grace_period_ms;
     /* With several daemons, hosts also go without a word when theirs does. */
     if (running && (!slot->loss || (slot->loss->silent && members->config.shared_store)))
@@ -151,17 +124,8 @@ static uint64_t deadline_in_run(const srv_members *members, const srv_world *wor
     else if (running && slot->loss->silent)
         /* Hosts that fall silent together are not noticed together. */
         wait_ms = TOPO_MAX(wait_ms, members->config.host_timeout_ms / 2);
-    return TOPO_MAX(after(members, since_ms, wait_ms), running ? reprieve_of(members, world) : 0);
-}
-
-/* Whether spares for all of a world's absent hosts have been launched since its run failed. */
-static bool has_successors(const srv_members *members, const srv_world *world) {
-    const srv_findings *found = &members->found;
-    uint32_t count = 0;
-    for (size_t i = 0; i < found->spare_count && count < world->absent; i++)
-        count += found->spares[i]->record->join_unix_ms > world->record->run->end_unix_ms &&
-                 !found->spares[i]->record->rejoined;
-    return count == world->absent && world->record->run->state == SRV_RUN(FAILED);
+    return TOPO_MAX(srv_wait_end(members, since_ms, wait_ms),
+                    running ? reprieve_of(members, world) : 0);
 }
 
 /* Before a run, a listed host that has not come is named and not replaced: it may just be slow.
@@ -171,13 +135,14 @@ static uint64_t deadline_between_runs(const srv_members *members, const srv_worl
                                       const srv_slot *slot) {
     const srv_run *run = world->record->run;
     uint64_t grace_ms = members->config.grace_period_ms;
-    uint64_t relieved_ms = after(members, members->enough_ms, TOPO_MIN(grace_ms, SRV_RETURN_MS));
+    uint64_t relieved_ms =
+        srv_wait_end(members, members->enough_ms, TOPO_MIN(grace_ms, SRV_RETURN_MS));
     /* Its hosts may have been cut off together with those that have just come back. */
     if (run->outcome == SRV_OUTCOME(ABANDONED) && members->found.rejoined_ms)
         relieved_ms = TOPO_MAX(relieved_ms, members->found.rejoined_ms + return_ms(members));
     if (slot->loss && !slot->loss->in_run) {
         bool of_this_launch = slot->loss->since_ms >= members->found.hearing_ms;
-        return TOPO_MIN(after(members, slot->loss->since_ms, grace_ms),
+        return TOPO_MIN(srv_wait_end(members, slot->loss->since_ms, grace_ms),
                         of_this_launch ? SRV_NEVER : relieved_ms);
     }
     /* A replica that has come to its end, while others run on, has no restart left to spend on a
@@ -190,38 +155,32 @@ static uint64_t deadline_between_runs(const srv_members *members, const srv_worl
         topo_spec_is_dealt(members->job->spec) || topo_assign_is_stand_in(members->job, slot->host);
     if (run->outcome == SRV_OUTCOME(SUPERSEDED))
         return relieved_ms;
-    if ((!slot->loss && !chosen_here) || (retired && !has_successors(members, world)))
+    if ((!slot->loss && !chosen_here) || (retired && !srv_world_has_successors(members, world)))
         return SRV_NEVER;
     return relieved_ms;
 }
 
-/* A new launch may be on fewer hosts than the last, with more devices each. */
-static bool could_deal(const srv_members *members) {
-    const srv_findings *found = &members->found;
-    if (srv_run_in_progress(&found->run) || !topo_spec_is_dealt(members->job->spec))
-        return false;
-    uint64_t devices = found->present_ranks;
-    for (size_t i = 0; i < found->spare_count; i++) {
-        if (srv_spare_is_fit(members, found->spares[i]))
-            devices += found->spares[i]->record->host->devices;
-    }
-    return devices >= members->job->layout.rank_count;
-}
-
 void srv_judge_absence(srv_members *members) {
-    const srv_findings *found = &members->found;
+    srv_findings *found = &members->found;
     bool in_progress = srv_run_in_progress(&found->run);
+    uint64_t deaf_ms = TOPO_MAX(members->forgiven_ms, found->rejoined_ms);
+    found->listened = !deaf_ms || srv_has_come(members, deaf_ms + LISTEN_MS);
     srv_track(members, &members->empty_ms, !found->standing);
     /* A loss is not held against a host at a later launch. */
     if (!in_progress && !topo_list_empty(&members->losses) &&
-        srv_has_come(members, after(members, members->empty_ms, members->config.grace_period_ms))) {
+        srv_has_come(members,
+                     srv_wait_end(members, members->empty_ms, members->config.grace_period_ms))) {
         for (uint32_t i = 0; i < members->job->devices.node_count; i++)
             srv_host_forget_loss(&members->hosts[i]);
     }
     uint32_t absent = found->hosts[SRV_HOST_MISSING] + found->hosts[SRV_HOST_UNKNOWN];
     uint32_t needed = srv_is_independent(members) ? TOPO_MIN(absent, 1) : absent;
     uint32_t spares = found->attended ? found->fit_spares : found->newcomers;
-    srv_track(members, &members->enough_ms, absent && (spares >= needed || could_deal(members)));
+    /* A new launch may be on fewer hosts than the last, with more devices each. */
+    bool could_deal =
+        !in_progress && topo_spec_is_dealt(members->job->spec) &&
+        found->present_ranks + found->spare_devices >= members->job->layout.rank_count;
+    srv_track(members, &members->enough_ms, absent && (spares >= needed || could_deal));
 
     bool deaf = most_are_silent(members);
     SRV_FOREACH_WORLD (world, members) {

@@ -14,17 +14,9 @@ void srv_judge_absence(srv_members *members);
 /* Whether its host is neither here nor done. */
 bool srv_slot_is_absent(const srv_world *world, const srv_slot *slot);
 
-/* These three are about a run in progress of which no host is here. */
-
-/* Whether a full set of newly started hosts has taken its place. */
-bool srv_world_is_relaunched(srv_members *members, const srv_world *world);
-
-/* Whether its spares could carry it on. */
-bool srv_world_has_relief(const srv_members *members, const srv_world *world);
-
-/* Whether it has been waited for long enough. */
+/* Whether a run in progress, of which no host is here, has been waited for long enough. */
 bool srv_world_is_abandoned(srv_members *members, const srv_world *world);
 
-/* Whether a run that the store has lost would have shown itself by now. Until then no ranks are
- * dealt and no run begins, as that would end it. */
-bool srv_has_listened(srv_members *members);
+/* Whether it shows how its host is now. One that was there when this daemon came back to a shared
+ * store may be all that is left of a daemon that has died. */
+bool srv_claim_is_current(srv_members *members, const srv_claim *claim);

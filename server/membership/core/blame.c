@@ -1,5 +1,6 @@
 #include "server/membership/core/blame.h"
 
+#include "server/membership/core/absence.h"
 #include "server/membership/core/hangs.h"
 #include "server/membership/core/hostset.h"
 #include "server/membership/core/reports.h"
@@ -11,7 +12,7 @@
 /* The slots that may be at fault, or NULL. */
 typedef struct {
     const srv_slot *failed; /* whose report is the likeliest cause */
-    const srv_slot *lost, *anew, *overdue, *finished;
+    const srv_slot *lost, *left, *anew, *overdue, *finished;
     uint32_t still_running;
 } suspects;
 
@@ -28,7 +29,13 @@ static bool is_likelier(const srv_report *report, const srv_report *other) {
     return report->failed_unix_ms && report->failed_unix_ms < other->failed_unix_ms;
 }
 
-static suspects find_suspects(const srv_world *world) {
+/* A daemon that was away may have last seen the host leave an earlier attempt. */
+static bool has_left(const srv_world *world, const srv_loss *loss) {
+    return srv_is_leaving(loss->last) &&
+           srv_report_is_running(world->record->run, srv_report_about(loss->last, world->number));
+}
+
+static suspects find_suspects(srv_members *members, const srv_world *world) {
     suspects found = {0};
     for (const srv_slot *slot = world->slots; slot < world->slots + world->slot_count; slot++) {
         const srv_report *report = slot->report;
@@ -39,11 +46,14 @@ static suspects find_suspects(const srv_world *world) {
         if (!slot->claim) {
             if (slot->loss && (!found.lost || slot->loss->since_ms < found.lost->loss->since_ms))
                 found.lost = slot;
+            if (slot->loss && !found.left && has_left(world, slot->loss))
+                found.left = slot;
             if (slot->overdue && !found.overdue)
                 found.overdue = slot;
         } else if (!srv_report_is_running(world->record->run, report)) {
             /* The claim of a stream that is gone may be from before the attempt. */
-            found.anew = found.anew || slot->claim->yields ? found.anew : slot;
+            if (!found.anew && srv_claim_is_current(members, slot->claim))
+                found.anew = slot;
         } else if (report->state == SRV_WORKERS(SUCCEEDED)) {
             found.finished = slot;
         } else if (report->state != SRV_WORKERS(FAILED) && report->state != SRV_WORKERS(UNFIT) &&
@@ -69,7 +79,7 @@ static void blame_slot(const srv_members *members, const srv_slot *slot, const c
     out->cause = topo_arena_printf(arena, "%s%s", *out->host ? out->host : "a host", what);
     out->outcome = SRV_OUTCOME(HOST_LOST);
     if (slot->loss) {
-        out->outcome = slot->loss->leaving ? SRV_OUTCOME(HOST_LEFT) : out->outcome;
+        out->outcome = srv_is_leaving(slot->loss->last) ? SRV_OUTCOME(HOST_LEFT) : out->outcome;
         out->unix_ms -= (int64_t)(members->now.ms - slot->loss->since_ms);
     }
 }
@@ -133,7 +143,7 @@ static bool blame_hang(const srv_members *members, const srv_world *world, const
 }
 
 bool srv_find_blame(srv_members *members, srv_world *world, topo_arena *arena, srv_blame *out) {
-    suspects found = find_suspects(world);
+    suspects found = find_suspects(members, world);
     *out = (srv_blame){.unix_ms = members->now.unix_ms};
     if (blame_hang(members, world, found.failed, arena, out))
         return true;
@@ -141,8 +151,8 @@ bool srv_find_blame(srv_members *members, srv_world *world, topo_arena *arena, s
         return blame_failure(members, world, &found, arena, out);
     if (found.anew)
         blame_slot(members, found.anew, why_not_running(found.anew), arena, out);
-    else if (found.lost && found.lost->loss->leaving)
-        blame_slot(members, found.lost, " has shut down", arena, out);
+    else if (found.left)
+        blame_slot(members, found.left, " has shut down", arena, out);
     else if (found.overdue)
         blame_slot(members, found.overdue, " was lost, and did not return within its grace period",
                    arena, out);

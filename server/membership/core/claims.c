@@ -14,7 +14,7 @@ static void free_loss(srv_loss *loss) {
     if (!loss)
         return;
     topo_list_remove(&loss->link);
-    rpc_copy_free(loss->host);
+    rpc_copy_free(loss->last);
     free(loss);
 }
 
@@ -56,12 +56,11 @@ static void vacate(srv_members *members, const srv_claim *claim) {
         return;
     }
     *host->loss = (srv_loss){.since_ms = members->now.ms,
-                             .host = rpc_copy_new(&claim->record->host->base),
+                             .last = rpc_copy_new(&claim->record->base),
                              .silent = !claim->record->left,
-                             .leaving = srv_is_leaving(claim->record),
                              .in_run = in_run};
     topo_list_append(&members->losses, &host->loss->link);
-    if (!host->loss->host) {
+    if (!host->loss->last) {
         srv_host_forget_loss(host);
         members->job_changed_ms = members->now.ms;
     }
@@ -73,7 +72,7 @@ void srv_claims_relocate(srv_members *members) {
     const topo_devices *devices = &members->job->devices;
     TOPO_LIST_FOREACH (link, &members->losses) {
         srv_loss *loss = TOPO_CONTAINER_OF(link, srv_loss, link);
-        uint32_t host = srv_find_host(members->job, loss->host, NULL);
+        uint32_t host = srv_find_host(members->job, loss->last->host, NULL);
         if (host < devices->node_count && !members->hosts[host].loss)
             members->hosts[host].loss = loss;
         else

@@ -17,7 +17,7 @@
 #define MAX_PAUSE_MS 2000
 
 /* A step that is this late means that the daemon was not running, and so could hear no host. To see
- * that, there is one in each PULSE_MS while a host is waited for. */
+ * that, there is one in each PULSE_MS while anything is waited for. */
 #define STALL_MS 2000
 #define PULSE_MS 1000
 
@@ -85,6 +85,9 @@ static bool take_revision(srv_members *members, const topo_job *job) {
         topo_arena_fini(&arena);
         return false;
     }
+    /* A job that has been restored may have a run that this store has never had. */
+    if (!members->job && members->view.inherited)
+        srv_forgive(members);
     topo_arena_fini(&members->job_arena);
     members->job = job;
     members->job_arena = arena;
@@ -198,7 +201,7 @@ uint64_t srv_members_due_ms(const srv_members *members) {
         return 0;
     uint64_t due_ms =
         TOPO_MIN(TOPO_MAX(members->wake_ms, members->next_review_ms), expiry_ms(members));
-    if (members->found.deadline_ms != SRV_NEVER)
+    if (TOPO_MIN(members->found.deadline_ms, members->found.timer_ms) != SRV_NEVER)
         due_ms = TOPO_MIN(due_ms, members->stepped_ms + PULSE_MS);
     return TOPO_MIN(due_ms, TOPO_MIN(shed_due_ms(members), srv_presence_due_ms(members)));
 }
@@ -217,7 +220,7 @@ bool srv_members_refresh(srv_members *members, srv_time now) {
 static void log_losses(srv_members *members) {
     TOPO_LIST_FOREACH (link, &members->losses) {
         srv_loss *loss = TOPO_CONTAINER_OF(link, srv_loss, link);
-        topo_log_field fields[] = {{"job", members->config.job}, {"host", loss->host->name}};
+        topo_log_field fields[] = {{"job", members->config.job}, {"host", loss->last->host->name}};
         if (!loss->logged)
             members->config.effects->log(members->config.user, TOPO_LOG_WARNING, "host lost",
                                          fields, TOPO_COUNT(fields));

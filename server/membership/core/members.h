@@ -82,6 +82,7 @@ typedef struct {
     bool shared_store;        /* other daemons may write to it */
     uint64_t host_timeout_ms; /* a stream that is silent for so long is ended */
     uint64_t grace_period_ms; /* a lost host that returns within this has its ranks back */
+    uint64_t lease_ms;        /* in a shared store, a daemon's claims outlast it by this */
 } srv_members_config;
 
 /* It starts with no store and no job. */
@@ -111,10 +112,11 @@ typedef struct {
     uint64_t head_version;    /* grows with each change */
     uint64_t revision;        /* the newest, or the last that a deleted job had */
     uint64_t oldest_revision; /* that is kept */
-    /* These three are of a revision that is ready, and must last until another is taken. */
+    /* The rest is of a revision that is ready, and must last until another is taken. */
     const topo_job *compiled;
     const char *comment;
     uint64_t digest;
+    bool inherited; /* it was made before this daemon started */
 } srv_job_view;
 
 /* Returns false if memory ran out, and the job counts as loading. */

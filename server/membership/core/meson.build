@@ -12,6 +12,7 @@ members_lib = static_library(
   'hangs.c',
   'history.c',
   'hostset.c',
+  'launches.c',
   'members.c',
   'orders.c',
   'presence.c',

@@ -1,9 +1,9 @@
 #include "server/membership/core/orders.h"
 
 #include "server/membership/core/history.h"
+#include "server/membership/core/launches.h"
 #include "server/membership/core/reports.h"
 #include "server/membership/core/requests.h"
-#include "server/membership/core/review.h"
 #include "server/membership/core/worlds.h"
 
 #define MAX_NEIGHBOURS 4

@@ -1,6 +1,6 @@
 /* An operator's replacement: who takes whose ranks. */
 #include "server/membership/core/hostset.h"
-#include "server/membership/core/review.h"
+#include "server/membership/core/launches.h"
 #include "server/membership/core/vacancies.h"
 #include "topology/hostname.h"
 

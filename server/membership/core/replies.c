@@ -215,6 +215,7 @@ static bool send_reply(draft *self, const srv_round *round, const srv_session *s
     reply.node_rank = own->n_ranks ? claim->host : 0;
     reply.step = own->step;
     reply.attempt = own->attempt;
+    reply.unix_ms = own->step == SRV_STEP(RUN) ? 0 : members->now.unix_ms;
     reply.run = own->run;
     reply.ticket = own->ticket;
     reply.recorded = own->recorded;

@@ -66,13 +66,18 @@ bool srv_report_is_obsolete(const srv_members *members, const srv_run *run,
            !srv_report_is_ahead(members, run, report);
 }
 
+/* Whether the host got ready only after the attempt had started without it. */
+static bool is_belated(const srv_run *run, const srv_report *report) {
+    return run->state == SRV_RUN(RUNNING) && report->asked_unix_ms > run->attempt_start_unix_ms;
+}
+
 bool srv_report_is_of_run(const srv_run *run, const srv_report *report) {
     if (run->state == SRV_RUN(STOPPED))
         return false;
     if (report->ticket)
         return strcmp(report->ticket->run->id, run->id) == 0;
     return report->attempt && report->attempt >= srv_run_first_attempt(run) &&
-           report->attempt <= run->attempt;
+           report->attempt <= run->attempt && !is_belated(run, report);
 }
 
 bool srv_ticket_is_of_attempt(const srv_run *run, const srv_ticket *ticket) {
@@ -80,7 +85,8 @@ bool srv_ticket_is_of_attempt(const srv_run *run, const srv_ticket *ticket) {
 }
 
 bool srv_report_is_of_attempt(const srv_run *run, const srv_report *report) {
-    if (report->attempt != run->attempt || !srv_report_is_of_run(run, report))
+    if (report->attempt != run->attempt || !srv_report_is_of_run(run, report) ||
+        is_belated(run, report))
         return false;
     /* A host that is only READY may still have the ticket of the attempt before. */
     return !report->ticket || report->state == SRV_WORKERS(READY) ||

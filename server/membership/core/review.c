@@ -3,6 +3,7 @@
 #include "server/membership/core/absence.h"
 #include "server/membership/core/admission.h"
 #include "server/membership/core/claims.h"
+#include "server/membership/core/launches.h"
 #include "server/membership/core/reports.h"
 #include "server/membership/core/worlds.h"
 
@@ -73,13 +74,6 @@ static bool sum_runs(srv_members *members) {
     return true;
 }
 
-bool srv_report_is_of_job(const srv_members *members, const srv_report *report) {
-    const srv_findings *found = &members->found;
-    if (!srv_is_independent(members))
-        return srv_report_is_of_run(&found->run, report);
-    return report->attempt >= found->first_attempt && report->attempt <= found->run.attempt;
-}
-
 /* ---- Worlds ---- */
 
 static bool lay_out(srv_members *members, srv_world *world) {
@@ -128,8 +122,11 @@ static bool read_reports(srv_members *members, srv_claim *claim) {
             return false;
         if (!ticket)
             continue;
-        if (srv_report_is_ahead(members, world->ticket ? world->ticket->run : world->record->run,
-                                report)) {
+        /* A host that has just given way still shows that its run is alive. */
+        const srv_run *run = world->record->run;
+        members->found.attended |= !number && run->state == SRV_RUN(RESTARTING) &&
+                                   ticket->position && srv_report_is_of_run(run, report);
+        if (srv_report_is_ahead(members, world->ticket ? world->ticket->run : run, report)) {
             world->ticket = ticket;
         } else if (world->detached && srv_ticket_is_of_attempt(world->record->run, ticket) &&
                    ticket->position - 1 < world->slot_count) {
@@ -141,17 +138,6 @@ static bool read_reports(srv_members *members, srv_claim *claim) {
     return true;
 }
 
-/* ---- Spares ---- */
-
-bool srv_spare_is_fit(const srv_members *members, const srv_claim *spare) {
-    const srv_claim_record *record = spare->record;
-    bool about_to_leave =
-        !srv_run_in_progress(&members->found.run) && srv_report_is_of_job(members, record->report);
-    return spare->fits && !spare->yields && !about_to_leave && !srv_is_leaving(record) &&
-           !srv_unfitness(record) &&
-           !srv_report_is_obsolete(members, members->worlds[0]->record->run, record->report);
-}
-
 static bool has_veteran(const srv_world *world) {
     for (uint32_t i = 0; i < world->slot_count; i++) {
         if (srv_report_is_of_run(world->record->run, world->slots[i].report))
@@ -160,74 +146,7 @@ static bool has_veteran(const srv_world *world) {
     return false;
 }
 
-/* When a host of the run was last known to be alive. */
-static uint64_t last_sign_of_life(const srv_members *members) {
-    uint64_t last_ms = 0, unnoticed_ms = members->config.host_timeout_ms * 2 / 3;
-    TOPO_LIST_FOREACH (link, &members->losses) {
-        const srv_loss *loss = TOPO_CONTAINER_OF(link, srv_loss, link);
-        uint64_t before_ms = loss->silent ? TOPO_MIN(unnoticed_ms, loss->since_ms) : 0;
-        last_ms = TOPO_MAX(last_ms, loss->in_run ? loss->since_ms - before_ms : 0);
-    }
-    SRV_FOREACH_WORLD (world, members) {
-        if (!last_ms && srv_run_in_progress(world->record->run) &&
-            world->unattended_ms != SRV_NEVER)
-            last_ms = world->unattended_ms;
-    }
-    return last_ms ? last_ms : SRV_NEVER;
-}
-
-/* Tells those that stand by for the run in progress from those that have come for the next. */
-static void sort_claims(srv_members *members) {
-    srv_findings *found = &members->found;
-    bool in_progress = srv_run_in_progress(&found->run);
-    bool independent = srv_is_independent(members);
-    uint64_t dead_ms = found->attended && !independent ? SRV_NEVER : last_sign_of_life(members);
-    uint64_t devices = 0;
-    TOPO_LIST_FOREACH (link, &members->claims) {
-        srv_claim *claim = SRV_CLAIM_AT(link);
-        if (claim->verdict != SRV_CLAIM_STANDS)
-            continue;
-        if (!found->standing++)
-            found->hearing_ms = claim->seen_ms;
-        /* A launcher without heartbeats may also report before it is asked to. */
-        if (claim->record->rejoined && claim->record->host->heartbeats && !found->rejoined_ms)
-            found->rejoined_ms = claim->seen_ms;
-        bool of_job = srv_report_is_of_job(members, claim->record->report);
-        bool spare = !srv_has_ranks(members, claim);
-        /* One that started after the run had died was asked to stand by before that was known. */
-        bool too_late = spare && !claim->record->rejoined && claim->seen_ms >= dead_ms;
-        claim->standing_by = in_progress && of_job && !too_late;
-        /* Replicas that outlast the growth of their job are dealt their ranks again. */
-        bool awaits_deal = independent && !srv_is_assigned(members);
-        if (!spare || (claim->detached && !awaits_deal))
-            continue;
-        found->spares[found->spare_count++] = claim;
-        if (!srv_spare_is_fit(members, claim))
-            continue;
-        found->fit_spares++;
-        found->standing_by += claim->standing_by;
-        found->newcomers += independent ? !claim->standing_by : !of_job;
-        devices += TOPO_MAX(claim->record->host->devices, 1);
-    }
-    if (!srv_is_assigned(members))
-        found->present_ranks = (uint32_t)TOPO_MIN(devices, members->job->layout.rank_count);
-}
-
 /* ---- Hosts ---- */
-
-static bool has_newcomer(const srv_members *members, const srv_world *world) {
-    for (uint32_t i = 0; i < world->slot_count; i++) {
-        const srv_slot *slot = &world->slots[i];
-        if (slot->claim && !srv_report_is_of_run(world->record->run, slot->report))
-            return true;
-    }
-    const srv_findings *found = &members->found;
-    if (!world->number)
-        return found->newcomers;
-    /* Every host that is here was launched after the replica had ended. */
-    return found->fit_spares &&
-           found->first->record->join_unix_ms > world->record->run->end_unix_ms;
-}
 
 static void classify_hosts(srv_members *members) {
     const topo_devices *devices = &members->job->devices;
@@ -236,9 +155,9 @@ static void classify_hosts(srv_members *members) {
         members->hosts[i].state = members->hosts[i].claim ? SRV_HOST_PRESENT : SRV_HOST_DONE;
     SRV_FOREACH_WORLD (world, members) {
         Topod__V1__RunState state = world->record->run->state;
-        bool done_counts =
-            !world->detached && (state == SRV_RUN(RUNNING) ||
-                                 (state == SRV_RUN(SUCCEEDED) && !has_newcomer(members, world)));
+        bool done_counts = !world->detached &&
+                           (state == SRV_RUN(RUNNING) || (state == SRV_RUN(SUCCEEDED) &&
+                                                          !srv_world_has_newcomer(members, world)));
         for (uint32_t i = 0; i < world->host_count; i++) {
             srv_host *host = &members->hosts[srv_world_host(world, i)];
             if (!host->claim && !(done_counts && world->slots[i].done))
@@ -280,7 +199,7 @@ bool srv_review(srv_members *members) {
     }
     SRV_FOREACH_WORLD (world, members)
         found->attended |= srv_run_in_progress(world->record->run) && has_veteran(world);
-    sort_claims(members);
+    srv_sort_claims(members);
     /* Until ranks are dealt again, a run has only spares. */
     found->attended |= !srv_is_assigned(members) && found->standing_by;
     classify_hosts(members);

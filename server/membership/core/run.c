@@ -6,6 +6,7 @@
 #include "server/membership/core/absence.h"
 #include "server/membership/core/blame.h"
 #include "server/membership/core/history.h"
+#include "server/membership/core/launches.h"
 #include "server/membership/core/reports.h"
 #include "server/membership/core/worlds.h"
 
@@ -36,11 +37,12 @@ static void end_run(draft *self, Topod__V1__RunState state) {
 
 /* ---- Starting ---- */
 
-static bool all_ready(const srv_world *world, uint64_t attempt) {
+static bool all_ready(srv_members *members, const srv_world *world, uint64_t attempt) {
     for (uint32_t i = 0; i < world->slot_count; i++) {
         const srv_slot *slot = &world->slots[i];
-        if (!slot->claim || slot->claim->yields || slot->report->attempt != attempt ||
-            slot->report->state != SRV_WORKERS(READY) || srv_is_leaving(slot->claim->record))
+        if (!slot->claim || slot->report->attempt != attempt ||
+            slot->report->state != SRV_WORKERS(READY) || srv_is_leaving(slot->claim->record) ||
+            !srv_claim_is_current(members, slot->claim))
             return false;
     }
     return world->slot_count > 0;
@@ -107,8 +109,8 @@ static bool start_attempt(draft *self) {
     bool restart = run->state == SRV_RUN(RESTARTING);
     /* Of a run that was taken up again, other hosts may know a later attempt. */
     bool in_doubt = !restart || self->next->adopted_under;
-    if (!all_ready(world, run->attempt + !restart) || (restart && !has_backed_off(self)) ||
-        (in_doubt && !srv_has_listened(self->members)))
+    if (!all_ready(self->members, world, run->attempt + !restart) ||
+        (restart && !has_backed_off(self)) || (in_doubt && !members->found.listened))
         return false;
     if (restart) {
         set_suspect_aside(self);
@@ -120,6 +122,10 @@ static bool start_attempt(draft *self) {
     run->state = SRV_RUN(RUNNING);
     run->revision = members->view.revision;
     run->attempt_start_unix_ms = TOPO_MAX(members->now.unix_ms, run->attempt_start_unix_ms + 1);
+    /* Another daemon, whose clock is ahead, may have asked a host to get ready. */
+    for (uint32_t i = 0; i < world->slot_count; i++)
+        run->attempt_start_unix_ms =
+            TOPO_MAX(run->attempt_start_unix_ms, world->slots[i].report->asked_unix_ms);
     run->master_address = srv_host_address(master->claim->record->host);
     run->master_port = master->report->master_port;
     run->ports = master->report->ports;
@@ -255,16 +261,19 @@ static bool record_done(draft *self) {
 
 /* ---- With none of its hosts here ---- */
 
+/* The run ended when its hosts went, so those that have come since are of the next launch. */
 static void give_up(draft *self, Topod__V1__Outcome outcome, const char *cause) {
     const srv_time now = self->members->now;
+    int64_t unix_ms = TOPO_MAX(now.unix_ms - (int64_t)(now.ms - self->world->unattended_ms),
+                               self->run->attempt_start_unix_ms);
     if (self->run->state == SRV_RUN(RUNNING)) {
-        int64_t unix_ms = now.unix_ms - (int64_t)(now.ms - self->world->unattended_ms);
         end_attempt(self, &(srv_blame){.outcome = outcome, .cause = cause, .unix_ms = unix_ms});
     } else {
         self->run->cause = topo_arena_printf(self->arena, "%s; %s", self->run->cause, cause);
         self->run->outcome = outcome == SRV_OUTCOME(SUPERSEDED) ? outcome : self->run->outcome;
     }
-    end_run(self, SRV_RUN(FAILED));
+    self->run->state = SRV_RUN(FAILED);
+    self->run->end_unix_ms = unix_ms;
 }
 
 static bool advance_unattended(draft *self) {

@@ -57,10 +57,9 @@ typedef struct {
 typedef struct {
     topo_list link;
     uint64_t since_ms;
-    Topod__V1__Host *host; /* as it last joined */
-    bool silent;           /* it closed nothing, so it may only be cut off */
-    bool leaving;          /* it said that it would go */
-    bool in_run;           /* it was part of the run in progress */
+    srv_claim_record *last; /* a copy of its last claim */
+    bool silent;            /* it closed nothing, so it may only be cut off */
+    bool in_run;            /* it was part of the run in progress */
     bool logged;
 } srv_loss;
 
@@ -179,6 +178,7 @@ typedef struct {
     srv_claim **spares;     /* those that stand and have no rank: all, until ranks are dealt */
     size_t spare_count;
     uint32_t fit_spares, standing_by, newcomers; /* of those that could take ranks */
+    uint64_t spare_devices;                      /* that those have */
     uint32_t hosts[SRV_HOST_STATE_COUNT];        /* with ranks, in each state */
     uint32_t present_ranks;
     bool ready;
@@ -188,6 +188,9 @@ typedef struct {
     size_t replica_count;
     bool attended;                 /* some host of a run in progress is here */
     bool held, detached, returned; /* some world is */
+    /* A run that the store has lost would have shown itself by now. Until then no ranks are dealt
+     * and no run begins, as that would end it. */
+    bool listened;
     uint64_t hearing_ms;  /* when the first came that still stands: since then, others could have */
     uint64_t rejoined_ms; /* when the first came that had been with a daemon before; or 0 */
     uint64_t deadline_ms; /* the next time at which a host is judged, or SRV_NEVER */
@@ -273,6 +276,12 @@ static inline void srv_forgive(srv_members *members) {
     if (!members->claim_count)
         members->unknown_until_ms = members->now.ms + members->config.grace_period_ms;
     srv_stir(members);
+}
+
+/* When a wait for hosts ends that began at `since_ms`, which may be SRV_NEVER. */
+static inline uint64_t srv_wait_end(const srv_members *members, uint64_t since_ms,
+                                    uint64_t wait_ms) {
+    return since_ms == SRV_NEVER ? SRV_NEVER : TOPO_MAX(since_ms, members->forgiven_ms) + wait_ms;
 }
 
 /* Whether `when_ms` has come. If not, there is a review when it does. */

@@ -1,10 +1,9 @@
 #include "server/membership/core/vacancies.h"
 
-#include "server/membership/core/absence.h"
 #include "server/membership/core/hostset.h"
+#include "server/membership/core/launches.h"
 #include "server/membership/core/refusals.h"
 #include "server/membership/core/reports.h"
-#include "server/membership/core/review.h"
 #include "server/membership/core/worlds.h"
 #include "topology/hostmap.h"
 
@@ -47,7 +46,7 @@ topo_candidate srv_candidate_of(const srv_members *members, const srv_claim *cla
 topo_vacancy srv_vacancy_of(const srv_members *members, uint32_t number, const char *why) {
     const srv_host *host = &members->hosts[number];
     const Topod__V1__Host *said = host->claim  ? host->claim->record->host
-                                  : host->loss ? host->loss->host
+                                  : host->loss ? host->loss->last->host
                                                : NULL;
     return (topo_vacancy){number, said ? said->location : NULL, said ? said->n_location : 0, why};
 }
@@ -72,7 +71,7 @@ static void survey_world(survey *self, const srv_world *world) {
     for (uint32_t i = 0; i < world->slot_count; i++) {
         const srv_slot *slot = &world->slots[i];
         bool gone = slot->overdue || (self->settling && !slot->claim);
-        if (slot->loss && slot->loss->leaving)
+        if (slot->loss && srv_is_leaving(slot->loss->last))
             note(self, slot->host, gone ? GONE : MAY_RETURN, "has shut down");
         else if (gone)
             note(self, slot->host, GONE, slot->loss ? "was lost" : "did not come");
@@ -182,11 +181,9 @@ static bool is_settling(srv_members *members) {
         return false;
     if (srv_is_independent(members))
         return !srv_is_assigned(members) && has_been_quiet(members, DEAL_QUIET_MS);
-    /* Hosts that are still here from the last run are about to leave. */
-    bool launching = !srv_run_in_progress(&found->run) &&
-                     found->first->record->join_unix_ms >= found->run.end_unix_ms;
     uint64_t wait_ms = TOPO_MAX(members->config.grace_period_ms, SRV_RETURN_MS);
-    return (launching || !srv_is_assigned(members)) && has_been_quiet(members, wait_ms) &&
+    return (srv_is_launching(members) || !srv_is_assigned(members)) &&
+           has_been_quiet(members, wait_ms) &&
            srv_has_come(members, TOPO_MAX(members->job_changed_ms, members->forgiven_ms) + wait_ms);
 }
 
@@ -211,7 +208,7 @@ static bool awaits_hosts(srv_members *members) {
 
 static bool has_waited_to_deal(srv_members *members, const topo_assign_result *deal) {
     bool final = !deal->warning && !deal->assignment->data_parallel_size;
-    return srv_has_listened(members) && (final || has_been_quiet(members, DEAL_QUIET_MS));
+    return members->found.listened && (final || has_been_quiet(members, DEAL_QUIET_MS));
 }
 
 static bool has_waited_to_grow(srv_members *members, const srv_assignment *grown) {

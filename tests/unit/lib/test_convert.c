@@ -61,11 +61,12 @@ static bool is_private(const api_type *type, const char *name) {
     static const char *const names[] = {
         "next_page_token", "process_id", "heartbeats", "heartbeat_ms", "grace_period_ms",
         "ticket",          "recorded",   "peer_port",  "peer_key",     "peer_lost",
-        "peers",           "endings",    "progress"};
+        "peers",           "endings",    "progress",   "asked_unix_ms"};
     for (size_t i = 0; i < TOPO_COUNT(names); i++)
         if (strcmp(name, names[i]) == 0)
             return true;
-    return type == &api_worker_report && strcmp(name, "replica") == 0;
+    return (type == &api_worker_report && strcmp(name, "replica") == 0) ||
+           (type == &api_membership && strcmp(name, "unix_ms") == 0);
 }
 
 static void check_fields(const api_type *type) {

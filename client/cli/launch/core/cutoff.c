@@ -17,11 +17,26 @@ static void stop(cli_steps *steps, cli_task *task, const cli_failure *why) {
     cli_task_stop(steps, task, SIGTERM);
 }
 
+/* A host that has never answered may be behind a firewall. But if the daemon misses hosts before it
+ * has had them all for a grace period, the likelier cause is that they went as the attempt began.
+ */
+static bool was_never_whole(cli_steps *steps, cli_task *task) {
+    const Topod__V1__JoinResponse *reply = steps->reply;
+    bool ready = !reply->readiness || reply->readiness->ready;
+    task->was_whole |= task->whole_ms != CLI_NEVER &&
+                       cli_steps_due(steps, task->whole_ms + reply->grace_period_ms);
+    task->whole_ms =
+        ready && steps->lost_ms == CLI_NEVER ? TOPO_MIN(task->whole_ms, steps->now_ms) : CLI_NEVER;
+    return !ready && !task->was_whole && task->report.ticket->host_count > 1 &&
+           cli_neighbours_lack_one(&task->neighbours, steps->now_ms);
+}
+
 static void judge(cli_steps *steps, cli_task *task, int64_t start) {
     const char *lost = cli_neighbours_lost(&task->neighbours, steps->now_ms);
     bool over = cli_endings_have(&steps->endings, task->world, start);
-    if ((over || lost) != task->report.peer_lost) {
-        task->report.peer_lost = over || lost;
+    bool peer_lost = was_never_whole(steps, task) || over || lost;
+    if (peer_lost != task->report.peer_lost) {
+        task->report.peer_lost = peer_lost;
         steps->reports_changed = true;
     }
     if (steps->lost_ms == CLI_NEVER)

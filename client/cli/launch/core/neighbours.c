@@ -84,6 +84,15 @@ const char *cli_neighbours_lost(const cli_neighbours *neighbours, uint64_t now_m
     return any_answers ? NULL : bystander;
 }
 
+bool cli_neighbours_lack_one(const cli_neighbours *neighbours, uint64_t now_ms) {
+    size_t known = 0, heard = 0;
+    for (size_t i = 0; i < neighbours->count; i++) {
+        known += !neighbours->all[i].peer->bystander;
+        heard += !neighbours->all[i].peer->bystander && neighbours->all[i].heard_ms;
+    }
+    return !known || (heard < known && now_ms >= neighbours->listening_ms + CLI_SILENCE_MS);
+}
+
 bool cli_neighbours_are_hidden(cli_neighbours *neighbours, uint64_t now_ms) {
     if (!neighbours->count || neighbours->any_heard || neighbours->said_hidden ||
         now_ms < neighbours->listening_ms + CLI_SILENCE_MS)

@@ -81,6 +81,9 @@ cli_neighbour *cli_neighbours_find(const cli_neighbours *neighbours, const cli_n
 /* The name of one whose silence shows that the network is split, or NULL. */
 const char *cli_neighbours_lost(const cli_neighbours *neighbours, uint64_t now_ms);
 
+/* Whether it has no host of the attempt, or one that has had its time and never answered. */
+bool cli_neighbours_lack_one(const cli_neighbours *neighbours, uint64_t now_ms);
+
 /* True once, when they have had their time and none has answered. */
 bool cli_neighbours_are_hidden(cli_neighbours *neighbours, uint64_t now_ms);
 

@@ -13,8 +13,6 @@
 /* A host that has failed its check tries again after this long. */
 #define RECHECK_MS 30000
 
-/* Should the launcher freeze, its workers are stopped this long after the daemon's grace period. */
-#define LEASE_MARGIN_MS 10000
 #define RENEW_MS 1000
 
 /* Workers that were suspended for so long that they may have been replaced wait up to this long for
@@ -311,6 +309,15 @@ static void conclude(cli_steps *steps) {
                     steps->config.job, run->cause);
 }
 
+/* The grace period has been running since the daemon was lost. However long ago that was, the
+ * launcher may stall for as long as its neighbours would wait for it. */
+static uint64_t lease_ms(const cli_steps *steps) {
+    uint64_t lost_for_ms = steps->now_ms - TOPO_MIN(steps->lost_ms, steps->now_ms);
+    uint64_t grace_ms = steps->reply->grace_period_ms;
+    return grace_ms - TOPO_MIN(lost_for_ms, grace_ms) + CLI_SILENCE_MS;
+}
+
+/* Should the launcher freeze, its workers are stopped when their lease ends. */
 static void tend_workers(cli_steps *steps) {
     const cli_steps_effects *effects = steps->config.effects;
     bool resume = cli_steps_due(steps, steps->resume_ms);
@@ -321,8 +328,7 @@ static void tend_workers(cli_steps *steps) {
         if (task->busy && resume)
             effects->resume(steps->config.user, task);
         if (task->busy && renew)
-            effects->renew(steps->config.user, task,
-                           steps->reply->grace_period_ms + LEASE_MARGIN_MS);
+            effects->renew(steps->config.user, task, lease_ms(steps));
     }
     if (resume)
         steps->resume_ms = CLI_NEVER;

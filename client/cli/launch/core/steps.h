@@ -38,6 +38,8 @@ typedef struct {
     bool overtaken;   /* other launchers said that the attempt had ended */
     int failure_code; /* of the first worker that failed in the last attempt, or 0 */
     cli_neighbours neighbours;
+    uint64_t whole_ms; /* since when the daemon has had every host, or CLI_NEVER */
+    bool was_whole;    /* that has lasted a grace period, in this attempt */
 } cli_task;
 
 /* No effect may call back into the machine. Arguments last only for the call. */

@@ -103,8 +103,9 @@ static void start(cli_steps *steps, cli_task *task) {
         return;
     }
     task->has_run = true;
-    task->stopping = task->overtaken = false;
+    task->stopping = task->overtaken = task->was_whole = false;
     task->failure_code = 0;
+    task->whole_ms = CLI_NEVER;
     steps->renewed_ms = 0;
     steps->displaced = false;
     set_state(steps, task, CLI_WORKERS(RUNNING));
@@ -130,7 +131,7 @@ static void get_ready(cli_steps *steps, cli_task *task) {
     /* A spare is checked anew for each attempt that it might join. */
     if (waiting && report->attempt && report->attempt != order->attempt) {
         report->attempt = order->attempt;
-        report->state = CLI_WORKERS(UNSPECIFIED);
+        set_state(steps, task, CLI_WORKERS(UNSPECIFIED));
         if (steps->fitness == CLI_FITNESS_KNOWN)
             steps->fitness = CLI_FITNESS_UNKNOWN;
     }
@@ -144,6 +145,7 @@ static void get_ready(cli_steps *steps, cli_task *task) {
         return;
     topo_error error;
     report->attempt = order->attempt;
+    report->asked_unix_ms = steps->reply->unix_ms;
     set_state(steps, task, *steps->unfitness ? CLI_WORKERS(UNFIT) : CLI_WORKERS(READY));
     report->cause = steps->unfitness;
     if (!*steps->unfitness && !steps->config.effects->reserve(steps->config.user, task, &error)) {
