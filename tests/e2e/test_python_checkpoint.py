@@ -84,6 +84,21 @@ def test_numpy_gets_arrays_of_any_shape(daemon, client, tmp_path):
     assert (found["short"].shape, found["short"].dtype) == ((0,), np.float32)
 
 
+def test_padding_is_zeros_in_memory_that_was_used_before(daemon, client, tmp_path):
+    whole = random_tensor([8, 1001], "U8")
+    save_file(tmp_path / "model.safetensors", {"w": whole})
+    cut = {"dim": 1, "axes": ["tp"], "pad_parts_to": 1}
+    client.apply(
+        job_spec(tp=2, model={"tensors": [{"name": "w", "shape": [8, 1001], "splits": [cut]}]})
+    )
+    checkpoint, (shard,) = Checkpoint(tmp_path), shards_of(daemon, 1)
+    for _ in range(5):
+        found = checkpoint.load(shard, "numpy")
+        assert np.array_equal(found, np.pad(whole.values[:, 501:], ((0, 0), (0, 1))))
+        found[:] = 255
+        del found
+
+
 @pytest.mark.parametrize(
     "shape, dim",
     [([3, 5000, 6], 2), ([700, 20_000], 1), ([3, 300_000], 1), ([2, 20 << 20], 1), ([20 << 20], 0)],
@@ -98,6 +113,7 @@ def test_large_cuts_come_out_whole_from_python_and_from_extract(
     client.apply(job_spec(tp=2, model={"tensors": [tensor]}))
     expected = np.split(whole.values, 2, dim)[1]
     assert np.array_equal(load_shards(tmp_path, shards_of(daemon, 1), "numpy")["w"], expected)
+    assert Checkpoint(tmp_path).read(*shards_of(daemon, 1)) == expected.tobytes()
     daemon.ctl("extract", "job", "--rank", 1, "--model", tmp_path, "--out", tmp_path / "out")
     assert np.array_equal(load_file(tmp_path / "out")["w"].values, expected)
 

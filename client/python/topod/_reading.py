@@ -5,21 +5,21 @@ out: that is quicker than a read for each, from a disk or from its cache.
 """
 
 import concurrent.futures
-import contextlib
 import dataclasses
 import errno
+import itertools
 import mmap
 import os
 import pathlib
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
 
 from ._errors import Error
 
 _MAX_GAP = 128 << 10  # runs that are further apart get a read each
 _READ_SIZE = 8 << 20
 _THREADS = 8
-_HUGE_PAGE = 2 << 20
 _MADV_POPULATE_READ = 22
 
 
@@ -34,14 +34,25 @@ class Read:
     out: memoryview
 
 
-def allocate(size: int) -> bytearray | mmap.mmap:
-    """Zeros. Faulting small pages in would cost more than reading into them."""
-    if size < _HUGE_PAGE:
-        return bytearray(size)
-    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    with contextlib.suppress(AttributeError, OSError):  # a system without huge pages
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return memory
+# Copies a read's runs out of a mapping, in which the first lies at this offset.
+Copy = Callable[[Read, mmap.mmap, int], None]
+
+
+def copy_in_python(read: Read, mapped: mmap.mmap, first: int) -> None:
+    out, length, step = read.out, read.length, read.sources.step
+    with memoryview(mapped) as rows:
+        for source, target in zip(itertools.count(first, step), read.targets):
+            out[target : target + length] = rows[source : source + length]
+
+
+def copy_with_numpy(read: Read, mapped: mmap.mmap, first: int) -> None:
+    """In half the time, and other threads run meanwhile."""
+    from numpy import ndarray
+
+    def runs(buffer: memoryview | mmap.mmap, at: int, step: int) -> Any:
+        return ndarray((len(read.sources), read.length), "B", buffer, at, (step, 1))
+
+    runs(read.out, read.targets[0], read.targets.step)[:] = runs(mapped, first, read.sources.step)
 
 
 def plan(
@@ -82,25 +93,26 @@ def _map(file: int, start: int, end: int) -> mmap.mmap:
     return mapped
 
 
-def _read_many(file: int, read: Read) -> None:
-    out, length = read.out, read.length
-    start = read.sources[0] - read.sources[0] % mmap.ALLOCATIONGRANULARITY
-    with _map(file, start, read.sources[-1] + length) as mapped, memoryview(mapped) as rows:
-        for source, target in zip(read.sources, read.targets, strict=True):
-            out[target : target + length] = rows[source - start : source - start + length]
+def _read_many(file: int, read: Read, copy: Copy) -> None:
+    first = read.sources[0] % mmap.ALLOCATIONGRANULARITY
+    with _map(file, read.sources[0] - first, read.sources[-1] + read.length) as mapped:
+        copy(read, mapped, first)
 
 
-def _perform(read: Read) -> None:
+def _perform(read: Read, copy: Copy) -> None:
     try:
         with read.path.open("rb", buffering=0) as file:
-            (_read_one if len(read.sources) == 1 else _read_many)(file.fileno(), read)
+            if len(read.sources) == 1:
+                _read_one(file.fileno(), read)
+            else:
+                _read_many(file.fileno(), read, copy)
     except EOFError:
         raise Error("FAILED_PRECONDITION", f"{read.path}: cut short while it was read") from None
     except OSError as error:
         raise Error("FAILED_PRECONDITION", f"{read.path}: {error.strerror}") from error
 
 
-def perform(reads: Generator[Read, None, None], size: int) -> None:
+def perform(reads: Generator[Read, None, None], size: int, copy: Copy) -> None:
     """Several at a time, if their `size` is worth it. They are planned only as they are needed."""
     lock = threading.Lock()
 
@@ -111,7 +123,7 @@ def perform(reads: Generator[Read, None, None], size: int) -> None:
     def work() -> None:
         try:
             for read in iter(take, None):
-                _perform(read)
+                _perform(read, copy)
         finally:
             with lock:
                 reads.close()  # after a failure, the others stop too

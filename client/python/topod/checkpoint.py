@@ -10,11 +10,10 @@ import importlib
 import itertools
 import json
 import math
-import mmap
 import os
 import pathlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from . import _reading
 from ._errors import Error
@@ -46,10 +45,6 @@ _DTYPES = {
     "F64": (8, "float64"),
     "C64": (8, "complex64"),
 }
-
-
-_Buffer = bytearray | mmap.mmap
-_B = TypeVar("_B", bound=_Buffer)
 
 
 def _refusal(message: str) -> Error:
@@ -150,7 +145,7 @@ def _plan(stored: _Stored, shard: Shard, box: Box, out: memoryview) -> Iterator[
         yield from _reading.plan(stored.path, source, target, length, out)
 
 
-def _converter(framework: str, stored_dtype: str) -> Callable[[_Buffer], Any]:
+def _converter(framework: str, stored_dtype: str) -> Callable[[memoryview], Any]:
     """From bytes to a flat tensor that shares them."""
     library, name = importlib.import_module(framework), _DTYPES[stored_dtype][1]
     if framework == "torch":
@@ -162,6 +157,29 @@ def _converter(framework: str, stored_dtype: str) -> Callable[[_Buffer], Any]:
     return lambda data: (
         library.frombuffer(data, dtype=dtype) if len(data) else library.zeros(0, dtype=dtype)
     )
+
+
+def _size(shard: Shard, stored: _Stored) -> int:
+    return math.prod(shard.local_shape) * _DTYPES[stored.dtype][0]
+
+
+def _allocate(shard: Shard, stored: _Stored) -> memoryview:
+    """NumPy uses memory again that earlier shards have left, and asks for huge pages of fresh
+    memory: faulting small ones in would cost more than reading into them."""
+    import numpy
+
+    padded = sum(math.prod(box.shape) for box in shard.boxes) != math.prod(shard.local_shape)
+    return (numpy.zeros if padded else numpy.empty)(_size(shard, stored), "B").data
+
+
+def _fill(parts: Sequence[tuple[Shard, _Stored, memoryview]], copy: _reading.Copy) -> None:
+    reads = (
+        read
+        for shard, stored, out in parts
+        for box in shard.boxes
+        for read in _plan(stored, shard, box, out)
+    )
+    _reading.perform(reads, sum(len(out) for _, _, out in parts), copy)
 
 
 class Checkpoint:
@@ -204,34 +222,24 @@ class Checkpoint:
             raise _refusal(f"{what}, but has {stored.end - stored.begin} bytes")
         return stored
 
-    def _read_all(self, shards: Sequence[Shard], allocate: Callable[[int], _B]) -> list[_B]:
-        found = [(shard, self._find(shard)) for shard in shards]
-        buffers = [
-            allocate(math.prod(shard.local_shape) * _DTYPES[stored.dtype][0])
-            for shard, stored in found
-        ]
-        reads = (
-            read
-            for (shard, stored), buffer in zip(found, buffers, strict=True)
-            for box in shard.boxes
-            for read in _plan(stored, shard, box, memoryview(buffer))
-        )
-        _reading.perform(reads, sum(map(len, buffers)))
-        return buffers
-
     def _load_all(self, shards: Sequence[Shard], framework: str) -> list[Any]:
         if framework not in ("torch", "numpy"):
             raise ValueError(f'framework is {framework!r}, and must be "torch" or "numpy"')
-        converters = [_converter(framework, self._find(shard).dtype) for shard in shards]
-        buffers = self._read_all(shards, _reading.allocate)
+        found = [(shard, self._find(shard)) for shard in shards]
+        converters = [_converter(framework, stored.dtype) for _, stored in found]
+        parts = [(shard, stored, _allocate(shard, stored)) for shard, stored in found]
+        _fill(parts, _reading.copy_with_numpy)
         return [
-            convert(buffer).reshape(shard.local_shape)
-            for shard, convert, buffer in zip(shards, converters, buffers, strict=True)
+            convert(out).reshape(shard.local_shape)
+            for convert, (shard, _, out) in zip(converters, parts, strict=True)
         ]
 
     def read(self, shard: Shard) -> bytearray:
         """The shard's buffer, row-major and little-endian, with zeros for padding."""
-        return self._read_all([shard], bytearray)[0]
+        stored = self._find(shard)
+        out = bytearray(_size(shard, stored))
+        _fill([(shard, stored, memoryview(out))], _reading.copy_in_python)
+        return out
 
     def load(self, shard: Shard, framework: Literal["torch", "numpy"] = "torch") -> Any:
         """The shard as a tensor on the CPU. For BF16 and FP8, NumPy needs the ml_dtypes package."""
