@@ -1,4 +1,6 @@
 /* Unary calls: attempts until one is answered, and pages until the last. */
+#include <stdlib.h>
+
 #include "base/buf.h"
 #include "base/clock.h"
 #include "client/lib/handle.h"
@@ -32,8 +34,7 @@ static void on_done(void *user, const rpc_status *status) {
     topo_error_set(&call->status, status->code, "%s", status->message);
 }
 
-static bool attempt(unary_call *call, rpc_client *connection, uint64_t deadline,
-                    topo_error *error) {
+static bool start(unary_call *call, rpc_client *connection, uint64_t deadline, topo_error *error) {
     uint64_t now = topo_monotonic_ms();
     rpc_request_options options = {
         .path = call->method.path,
@@ -46,11 +47,13 @@ static bool attempt(unary_call *call, rpc_client *connection, uint64_t deadline,
         .user = call,
     };
     call->done = false;
-    if (!client_channel_start(call->channel, connection, options, error))
-        return false;
+    return client_channel_start(call->channel, connection, options, error);
+}
+
+static topo_code await(unary_call *call) {
     while (!call->done)
         client_channel_poll(call->channel, CLIENT_FOREVER);
-    return true;
+    return call->status.code;
 }
 
 static bool time_out(unary_call *call, topo_error *error) {
@@ -69,23 +72,24 @@ static bool time_out(unary_call *call, topo_error *error) {
                      call->channel->settings->server, seconds);
 }
 
-/* Half of the time is kept for asking the daemon, which has the last word on any failure. */
-static bool ask_proxy(unary_call *call) {
-    uint64_t now = topo_monotonic_ms(), deadline = call->retry.deadline_ms;
+/* They go in one write. Half of the time is kept for asking the daemon, which has the last word on
+ * any failure. */
+static void ask_proxy(unary_call *calls, size_t count) {
+    uint64_t now = topo_monotonic_ms(), deadline = calls->retry.deadline_ms;
     if (deadline != CLIENT_FOREVER)
         deadline -= (deadline - TOPO_MIN(now, deadline)) / 2;
-    return client_channel_try_proxy(call->channel) &&
-           attempt(call, call->channel->to_proxy, deadline, NULL) && call->status.code == TOPO_OK;
+    for (unary_call *call = calls; call < calls + count; call++)
+        call->by_proxy = call->by_proxy && client_channel_try_proxy(call->channel) &&
+                         start(call, call->channel->to_proxy, deadline, NULL);
+    for (unary_call *call = calls; call < calls + count; call++)
+        call->by_proxy = call->by_proxy && await(call) == TOPO_OK;
 }
 
 /* Every method may be sent twice: a query changes nothing, and a write has its request id. */
-static bool exchange(unary_call *call, topo_error *error) {
-    call->by_proxy = call->by_proxy && ask_proxy(call);
-    if (call->by_proxy)
-        return true;
+static bool ask_daemon(unary_call *call, topo_error *error) {
     while (client_channel_connect(call->channel, &call->retry, error) &&
-           attempt(call, call->channel->connection, call->retry.deadline_ms, error)) {
-        switch (call->status.code) {
+           start(call, call->channel->connection, call->retry.deadline_ms, error)) {
+        switch (await(call)) {
         case TOPO_OK:
             return true;
         case TOPO_UNAVAILABLE:
@@ -112,7 +116,8 @@ static bool join_later_pages(unary_call *call, ProtobufCMessage *joined, topo_er
     while (ok && **next) {
         *token = *next;
         client_retry_extend(&call->retry);
-        ok = exchange(call, error);
+        ask_proxy(call, 1);
+        ok = call->by_proxy || ask_daemon(call, error);
         topo_buf_append(&pages, &call->reply, sizeof call->reply);
         *next = (char *)client_string(call->reply, "next_page_token");
     }
@@ -123,30 +128,68 @@ static bool join_later_pages(unary_call *call, ProtobufCMessage *joined, topo_er
     return ok;
 }
 
-void *client_call_within(client_handle *client, const ProtobufCMessage *request,
-                         uint64_t timeout_ms, topo_arena *arena, topo_error *error) {
-    unary_call call = {
+static bool prepare(unary_call *call, client_handle *client, const ProtobufCMessage *request,
+                    uint64_t timeout_ms, topo_arena *arena, topo_error *error) {
+    *call = (unary_call){
         .retry = client_retry_start(timeout_ms ? timeout_ms : client->settings.timeout_ms,
                                     client->settings.fail_fast),
         .request = client_prepare(client, request, arena, error),
         .arena = arena,
     };
-    if (!call.request || !client_method_of(request, false, &call.method, error))
-        return NULL;
-    call.by_proxy = client_is_query(call.method.path);
-    call.channel = client_take_channel(client, error);
-    if (!call.channel)
-        return NULL;
+    if (!call->request || !client_method_of(request, false, &call->method, error))
+        return false;
+    call->by_proxy = client_is_query(call->method.path);
+    return true;
+}
 
-    bool ok = exchange(&call, error);
-    ProtobufCMessage *reply = call.reply;
-    ok = ok && join_later_pages(&call, reply, error);
-    client_return_channel(client, call.channel);
-    if (ok)
-        client_observe(client, request, reply);
-    else if (call.in_doubt && *client_string(call.request, "request_id"))
+/* After ask_proxy(). Returns the whole reply, or NULL. */
+static void *complete(unary_call *call, client_handle *client, topo_error *error) {
+    ProtobufCMessage *reply = call->by_proxy || ask_daemon(call, error) ? call->reply : NULL;
+    if (reply && join_later_pages(call, reply, error)) {
+        client_observe(client, call->request, reply);
+        return reply;
+    }
+    if (call->in_doubt && *client_string(call->request, "request_id"))
         topo_error_prefix(error, "the change may or may not have been made");
-    return ok ? reply : NULL;
+    return NULL;
+}
+
+static bool perform(unary_call *calls, size_t count, client_handle *client, void **replies,
+                    topo_error *error) {
+    client_channel *channel = client_take_channel(client, error);
+    if (!channel)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        calls[i].channel = channel;
+    ask_proxy(calls, count);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = (replies[i] = complete(&calls[i], client, error)) != NULL;
+    client_return_channel(client, channel);
+    return ok;
+}
+
+bool client_call_all(client_handle *client, const ProtobufCMessage *const *requests, size_t count,
+                     uint64_t timeout_ms, topo_arena *arena, void **replies, topo_error *error) {
+    if (!count)
+        return true;
+    unary_call *calls = calloc(count, sizeof *calls);
+    bool ok = calls || topo_fail_memory(error);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = prepare(&calls[i], client, requests[i], timeout_ms, arena, error);
+    ok = ok && perform(calls, count, client, replies, error);
+    free(calls);
+    return ok;
+}
+
+void *client_call_within(client_handle *client, const ProtobufCMessage *request,
+                         uint64_t timeout_ms, topo_arena *arena, topo_error *error) {
+    unary_call call;
+    void *reply;
+    return prepare(&call, client, request, timeout_ms, arena, error) &&
+                   perform(&call, 1, client, &reply, error)
+               ? reply
+               : NULL;
 }
 
 void *client_call(client_handle *client, const ProtobufCMessage *request, topo_arena *arena,

@@ -74,6 +74,12 @@ TOPO_MUST_USE void *client_call(client_handle *client, const ProtobufCMessage *r
 TOPO_MUST_USE void *client_call_within(client_handle *client, const ProtobufCMessage *request,
                                        uint64_t timeout_ms, topo_arena *arena, topo_error *error);
 
+/* The same for several requests, within one time-out. Through a proxy they reach the daemon
+ * together, which costs it far less than one after another. Fails as the first of them does. */
+TOPO_MUST_USE bool client_call_all(client_handle *client, const ProtobufCMessage *const *requests,
+                                   size_t count, uint64_t timeout_ms, topo_arena *arena,
+                                   void **replies, topo_error *error);
+
 /* ---- Streams ----
  *
  * A stream is one call on one connection: it is not sent again when that breaks. (Join and Watch

@@ -121,6 +121,8 @@ static bool send_pending(client_follower *follower, topo_arena *arena, topo_erro
 
 static bool publish(client_follower *follower, const ProtobufCMessage *reply, topo_error *error) {
     client_observe(follower->stream.client, follower->request, reply);
+    client_proxy_share(follower->proxy, client_string(follower->request, "job"),
+                       client_u64(reply, "revision"));
     set_trouble(follower, TOPO_OK, "");
     pthread_mutex_lock(&follower->lock);
     bool ok = replace(&follower->latest, reply, error);
@@ -225,6 +227,7 @@ static void run_stream(client_follower *follower, client_retry *retry, topo_erro
     topo_arena_fini(&arena);
     if (begun)
         relay(follower, error);
+    client_proxy_share(follower->proxy, NULL, 0);
     client_stream_end(stream);
     if (topo_monotonic_ms() - start_ms >= SOUND_MS)
         retry->rounds = 0;

@@ -8,9 +8,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/map.h"
+#include "client/lib/message.h"
 #include "rpc/server.h"
+#include "topod/v1/topology_service.pb-c.h"
 
 #define MAX_QUERY ((size_t)256 << 10) /* as the daemon's */
+#define MAX_KEPT ((size_t)8 << 20)
 
 /* To a type without fields, all of a message is unknown, and is passed on as it came. */
 static const ProtobufCMessageDescriptor any_message = {
@@ -19,14 +23,18 @@ static const ProtobufCMessageDescriptor any_message = {
     .sizeof_message = sizeof(ProtobufCMessage),
 };
 
-#define QUERY(name)                                                                                \
-    { "/topod.v1." name, .request = &any_message, .max_request = MAX_QUERY }
+/* `shared` is the type of its request, if its answers may be shared. */
+#define QUERY(name, shared)                                                                        \
+    { "/topod.v1." name, .request = &any_message, .max_request = MAX_QUERY, .user = (shared) }
 
 static const rpc_method queries[] = {
-    QUERY("TopologyService/GetRank"),    QUERY("TopologyService/GetGroups"),
-    QUERY("TopologyService/GetShards"),  QUERY("TopologyService/GetTensor"),
-    QUERY("TopologyService/GetDevices"), QUERY("TopologyService/PlanReshard"),
-    QUERY("AdminService/GetJob"),
+    QUERY("TopologyService/GetRank", &topod__v1__get_rank_request__descriptor),
+    QUERY("TopologyService/GetGroups", &topod__v1__get_groups_request__descriptor),
+    QUERY("TopologyService/GetShards", NULL),
+    QUERY("TopologyService/GetTensor", NULL),
+    QUERY("TopologyService/GetDevices", NULL),
+    QUERY("TopologyService/PlanReshard", NULL),
+    QUERY("AdminService/GetJob", NULL),
 };
 
 bool client_is_query(const char *path) {
@@ -43,35 +51,110 @@ struct client_proxy {
     int listener;
     int name;    /* an O_PATH descriptor of the socket's file */
     int closing; /* how many of the server and the poll are */
+
+    const char *job; /* queries about this revision of it are shared; none for 0 */
+    uint64_t revision;
+    topo_map shared; /* of queries, by key */
+    size_t kept;     /* the bytes of those that are answered */
 };
 
 /* ---- Queries ---- */
 
-/* It lasts until `request` is done. */
+/* It lasts while it is being asked, or is shared. */
 typedef struct {
-    rpc_call *call; /* the worker's; NULL once that is done */
-    rpc_request *request;
+    rpc_request *request; /* NULL once that is done */
+    topo_list waiters;
+    topo_buf reply;
+    client_proxy *sharer; /* NULL unless it is in that one's map */
+    topo_buf key;         /* the method's path, and the request */
 } query;
 
+/* A worker's call. It lies in that call's arena. */
+typedef struct {
+    topo_list link;
+    rpc_call *call;
+    query *query; /* NULL once it is answered */
+} waiter;
+
+static void release(query *self) {
+    if (self->request || self->sharer)
+        return;
+    topo_buf_fini(&self->reply);
+    topo_buf_fini(&self->key);
+    free(self);
+}
+
+static void stop_sharing(query *self) {
+    if (self->sharer)
+        topo_map_remove(&self->sharer->shared, self->key.data, self->key.size);
+    self->sharer = NULL;
+}
+
+void client_proxy_share(client_proxy *proxy, const char *job, uint64_t revision) {
+    if (!proxy || revision == proxy->revision)
+        return;
+    TOPO_MAP_FOREACH (entry, &proxy->shared) {
+        ((query *)entry->value)->sharer = NULL;
+        release(entry->value);
+    }
+    topo_map_fini(&proxy->shared);
+    proxy->kept = 0;
+    proxy->job = job;
+    proxy->revision = revision;
+}
+
+static void answer(rpc_call *call, const query *self) {
+    rpc_call_send_encoded(call, topo_buf_text(&self->reply), self->reply.size);
+    rpc_call_finish(call, TOPO_OK, NULL);
+}
+
 static void on_reply(void *user, ProtobufCMessage *reply) {
-    const query *self = user;
-    if (self->call)
-        rpc_call_send(self->call, reply);
+    query *self = user;
+    self->reply.failed = !rpc_encode(reply, &self->reply);
 }
 
 static void on_status(void *user, const rpc_status *status) {
     query *self = user;
-    if (self->call) {
-        rpc_call_set_user(self->call, NULL);
-        rpc_call_finish(self->call, status->code, status->message);
+    topo_code code = self->reply.failed ? TOPO_RESOURCE_EXHAUSTED : status->code;
+    for (topo_list *link; (link = topo_list_pop(&self->waiters));) {
+        waiter *each = TOPO_CONTAINER_OF(link, waiter, link);
+        each->query = NULL;
+        if (code == TOPO_OK)
+            answer(each->call, self);
+        else
+            rpc_call_finish(each->call, code, status->message);
     }
-    free(self);
+    size_t size = sizeof *self + self->key.capacity + self->reply.capacity;
+    if (self->sharer && code == TOPO_OK && self->sharer->kept + size <= MAX_KEPT)
+        self->sharer->kept += size;
+    else
+        stop_sharing(self);
+    self->request = NULL;
+    release(self);
 }
 
-static void on_query(rpc_call *call, ProtobufCMessage *message) {
-    client_channel *channel = ((client_proxy *)rpc_call_server_user(call))->channel;
+/* Makes the key of a call whose answer may be shared. */
+static bool make_key(const client_proxy *proxy, rpc_call *call, const ProtobufCMessage *message,
+                     topo_buf *key) {
+    const rpc_method *method = rpc_call_method(call);
+    const char *own = proxy->channel->settings->authorization, *its = rpc_call_authorization(call);
+    if (!method->user || !proxy->revision || (own && its ? strcmp(own, its) != 0 : own != its))
+        return false;
+    topo_buf_puts(key, method->path);
+    size_t start = key->size;
+    if (!rpc_encode(message, key))
+        return false;
+    const void *request = rpc_decode(method->user, NULL, key->data + start, key->size - start,
+                                     rpc_call_arena(call), NULL);
+    const protobuf_c_boolean *newest =
+        request ? client_member(request, "freshness.newest", PROTOBUF_C_TYPE_BOOL) : NULL;
+    return request && !(newest && *newest) && client_u64(request, "revision") == proxy->revision &&
+           strcmp(client_string(request, "job"), proxy->job) == 0;
+}
+
+static query *ask_daemon(client_channel *channel, rpc_call *call, const ProtobufCMessage *message) {
     rpc_header authorization = {"authorization", rpc_call_authorization(call)};
-    query *self = channel->connection ? malloc(sizeof *self) : NULL;
+    query *self = channel->connection ? calloc(1, sizeof *self) : NULL;
     rpc_request_options options = {.path = rpc_call_method(call)->path,
                                    .headers = &authorization,
                                    .header_count = authorization.value != NULL,
@@ -80,22 +163,52 @@ static void on_query(rpc_call *call, ProtobufCMessage *message) {
                                    .message = on_reply,
                                    .done = on_status,
                                    .user = self};
-    if (self && (self->request = rpc_request_start(channel->connection, &options, NULL))) {
-        self->call = call;
-        rpc_call_set_user(call, self);
-    } else {
+    if (!self || !(self->request = rpc_request_start(channel->connection, &options, NULL))) {
         free(self);
+        return NULL;
+    }
+    topo_list_init(&self->waiters);
+    return self;
+}
+
+static query *find_or_ask(client_proxy *proxy, rpc_call *call, const ProtobufCMessage *message) {
+    topo_buf key = {0};
+    bool shared = make_key(proxy, call, message, &key);
+    query *self = shared ? topo_map_get(&proxy->shared, key.data, key.size) : NULL;
+    if (!self && (self = ask_daemon(proxy->channel, call, message)) && shared &&
+        topo_map_put(&proxy->shared, key.data, key.size, self)) {
+        self->sharer = proxy;
+        self->key = key;
+    } else {
+        topo_buf_fini(&key);
+    }
+    return self;
+}
+
+static void on_query(rpc_call *call, ProtobufCMessage *message) {
+    waiter *caller = TOPO_ARENA_NEW(rpc_call_arena(call), waiter, 1);
+    query *self = caller ? find_or_ask(rpc_call_server_user(call), call, message) : NULL;
+    if (!self) {
         rpc_call_finish(call, TOPO_UNAVAILABLE, "the launcher cannot reach the daemon");
+    } else if (!self->request) {
+        answer(call, self);
+    } else {
+        *caller = (waiter){.call = call, .query = self};
+        topo_list_append(&self->waiters, &caller->link);
+        rpc_call_set_user(call, caller);
     }
 }
 
-/* The worker has gone, or its deadline has passed. */
+/* If it is still waiting, the worker has gone or its deadline has passed. */
 static void on_call_done(rpc_call *call, topo_code code) {
     (void)code;
-    query *self = rpc_call_user(call);
-    if (self) {
-        self->call = NULL;
-        rpc_request_cancel(self->request);
+    waiter *caller = rpc_call_user(call);
+    if (!caller || !caller->query)
+        return;
+    topo_list_remove(&caller->link);
+    if (topo_list_empty(&caller->query->waiters)) {
+        stop_sharing(caller->query);
+        rpc_request_cancel(caller->query->request);
     }
 }
 
@@ -159,6 +272,7 @@ static void on_poll_closed(uv_handle_t *poll) {
 void client_proxy_free(client_proxy *proxy) {
     if (!proxy)
         return;
+    client_proxy_share(proxy, NULL, 0);
     proxy->closing = (proxy->server != NULL) + (proxy->poll.loop != NULL);
     if (proxy->server)
         rpc_server_close(proxy->server, on_server_closed);

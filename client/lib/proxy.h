@@ -3,8 +3,8 @@
  *
  *   workers ---- a Unix socket ----> the launcher's channel ----> topod
  *
- * It passes each query on once, with the worker's own token. A client that gets anything but an
- * answer asks the daemon itself, so the proxy needs no retries, and no worker depends on it.
+ * It passes a query on at most once, with the worker's own token. A client that gets anything but
+ * an answer asks the daemon itself, so the proxy needs no retries, and no worker depends on it.
  */
 #pragma once
 
@@ -21,5 +21,11 @@ bool client_is_query(const char *path);
 client_proxy *client_proxy_new(client_channel *channel, client_settings *settings,
                                const char *folder);
 
-/* On the channel's thread. Harmless for NULL. */
+/* These two are for the channel's thread, and are harmless for NULL.
+ *
+ * From now on, equal queries for ranks and groups that pin this revision of `job` cost the daemon
+ * one call between them, if they show the channel's own token. A revision never changes, and the
+ * daemon ends a Join whose job or token is gone, so that its caller then passes 0, which forgets
+ * every answer. `job` is always the same, and outlasts the proxy. */
+void client_proxy_share(client_proxy *proxy, const char *job, uint64_t revision);
 void client_proxy_free(client_proxy *proxy);

@@ -3,16 +3,18 @@
  *   hosts ADDRESS COUNT CA AUTHORIZATION
  *
  * Each host makes a full TLS handshake, joins the job named "job", sends heartbeats and reports
- * that it is ready. Told to run, it asks what exec asks for each worker, and then what each
- * worker's topod.torch.process_groups asks for tp and pp. It asks one question at a time, which
- * costs the daemon most. Every reply is checked. When all have been answered it prints their
- * number, and stays connected until it is killed.
+ * that it is ready. Told to run, it asks for its workers' ranks together and reports that they run,
+ * as exec does. Then it asks, one at a time, what exec passes on of its workers'
+ * topod.torch.process_groups for tp and pp; tests/e2e/test_exec_proxy.py counts the real ones.
+ * Every reply is checked. When all have been answered it prints their number, and stays connected
+ * until it is killed.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "rpc/client.h"
+#include "rpc/copy.h"
 #include "tests/bench/support.h"
 #include "topod/v1/membership_service.pb-c.h"
 #include "topod/v1/topology_service.pb-c.h"
@@ -23,20 +25,20 @@
 /* One process stands in for all the machines, so only so many shake hands at a time. */
 #define ARRIVING 256
 
-/* For each worker, in this order. */
-typedef enum {
-    EXEC_RANK,
-    FIRST_RANK,
-    TP_GROUP,
-    PP_GROUP,
-    QUESTION_KINDS
-} question;
+/* A host's questions, in this order. Those before the first here are for its ranks. */
+enum {
+    FIRST_RANK = TP,
+    TP_GROUPS,
+    PP_GROUPS,
+    QUESTIONS
+};
 
 typedef struct {
     rpc_client *client;
     rpc_request *join;
-    uv_timer_t heartbeat;
-    uint32_t index, answers;
+    uv_timer_t heartbeat, starting;
+    Topod__V1__Ticket *ticket;
+    uint32_t index, replies, answers;
     uint64_t ready_for, revision; /* the latter is 0 until it is told to run */
 } host;
 
@@ -65,17 +67,15 @@ static rpc_request *start(host *self, rpc_request_options options) {
 
 /* ---- Queries ---- */
 
-static question question_of(const host *self) {
-    return self->answers / TP;
-}
-
-static uint32_t rank_of(const host *self) {
-    return question_of(self) == FIRST_RANK ? 0 : self->index * TP + self->answers % TP;
+/* A host's ranks are answered in the order in which they were asked for. */
+static uint32_t rank_of(const host *self, uint32_t question) {
+    return question == FIRST_RANK ? 0 : self->index * TP + question;
 }
 
 static void on_rank(void *user, ProtobufCMessage *message) {
+    host *self = user;
     const Topod__V1__GetRankResponse *reply = (void *)message;
-    uint32_t rank = rank_of(user);
+    uint32_t rank = rank_of(self, self->replies++);
     char device[32];
     snprintf(device, sizeof device, "gpu%u/%u", rank / TP, rank % TP);
     check(reply->rank == rank && reply->rank_count == cluster.count * TP &&
@@ -83,42 +83,73 @@ static void on_rank(void *user, ProtobufCMessage *message) {
           "a rank");
 }
 
-static void on_group(void *user, ProtobufCMessage *message) {
-    const Topod__V1__Group *group = ((Topod__V1__GetGroupsResponse *)message)->group;
-    bool tp = question_of(user) == TP_GROUP;
-    uint32_t rank = rank_of(user), size = tp ? TP : PP, step = tp ? 1 : TP;
-    check(group && group->n_ranks == size, "the size of a group");
-    for (uint32_t i = 0; i < size; i++)
-        check(group->ranks[i] == rank + (i - rank / step % size) * step, "a group");
+/* The rank at `place` in the row of all the groups. */
+static int64_t rank_at(const Topod__V1__IotaReplicaGroupListProto *iota, int64_t place) {
+    int64_t rank = 0;
+    for (size_t i = iota->n_iota_transpose_perm; i-- > 0;) {
+        size_t dim = (size_t)iota->iota_transpose_perm[i];
+        int64_t offset = place % iota->iota_reshape_dims[dim];
+        place /= iota->iota_reshape_dims[dim];
+        while (++dim < iota->n_iota_reshape_dims)
+            offset *= iota->iota_reshape_dims[dim];
+        rank += offset;
+    }
+    return rank;
 }
 
-static void ask(host *self);
+static void on_groups(void *user, ProtobufCMessage *message) {
+    host *self = user;
+    const Topod__V1__IotaReplicaGroupListProto *iota =
+        ((Topod__V1__GetGroupsResponse *)message)->device_list->iota_replica_group_list;
+    bool tp = self->replies++ == TP_GROUPS;
+    int64_t size = tp ? TP : PP, step = tp ? 1 : TP;
+    check(iota->num_devices_per_group == size &&
+              iota->num_replica_groups * size == (int64_t)cluster.count * TP,
+          "the sizes of groups");
+    for (uint32_t worker = 0; worker < TP; worker++) {
+        int64_t rank = rank_of(self, worker), first = rank - rank / step % size * step;
+        int64_t id = rank / (step * size) * step + rank % step;
+        for (int64_t i = 0; i < size; i++)
+            check(rank_at(iota, id * size + i) == first + i * step, "a group");
+    }
+}
+
+static void ask(host *self, uint32_t question);
+static void report(const host *self, Topod__V1__WorkerState state);
+
+/* In a later turn of the loop than the report, so that the two do not share a write. */
+static void on_workers_started(uv_timer_t *timer) {
+    ask(TOPO_CONTAINER_OF(timer, host, starting), FIRST_RANK);
+}
 
 static void on_answered(void *user, const rpc_status *status) {
     host *self = user;
     if (status->code != TOPO_OK)
         die(topo_code_name(status->code), status->message);
-    if (++self->answers < QUESTION_KINDS * TP)
-        ask(self);
-    if (++cluster.answers == (size_t)cluster.count * QUESTION_KINDS * TP) {
+    if (++self->answers == FIRST_RANK) {
+        report(self, TOPOD__V1__WORKER_STATE__WORKER_STATE_RUNNING);
+        uv_timer_start(&self->starting, on_workers_started, 1, 0);
+    } else if (self->answers > FIRST_RANK && self->answers < QUESTIONS) {
+        ask(self, self->answers);
+    }
+    if (++cluster.answers == (size_t)cluster.count * QUESTIONS) {
         printf("%zu\n", cluster.answers);
         fflush(stdout);
     }
 }
 
-static void ask(host *self) {
+static void ask(host *self, uint32_t question) {
     Topod__V1__Worker worker = TOPOD__V1__WORKER__INIT;
     worker.id_case = TOPOD__V1__WORKER__ID_RANK;
-    worker.rank = rank_of(self);
+    worker.rank = rank_of(self, question);
     Topod__V1__GetRankRequest rank = TOPOD__V1__GET_RANK_REQUEST__INIT;
-    Topod__V1__GetGroupsRequest group = TOPOD__V1__GET_GROUPS_REQUEST__INIT;
-    rank.job = group.job = "job";
-    rank.revision = group.revision = self->revision;
-    rank.worker = group.worker = &worker;
-    group.axes = (char *[]){question_of(self) == TP_GROUP ? "tp" : "pp"};
-    group.n_axes = 1;
-    group.list_ranks = true;
-    if (question_of(self) < TP_GROUP)
+    Topod__V1__GetGroupsRequest groups = TOPOD__V1__GET_GROUPS_REQUEST__INIT;
+    rank.job = groups.job = "job";
+    rank.revision = groups.revision = self->revision;
+    rank.worker = &worker;
+    groups.axes = (char *[]){question == TP_GROUPS ? "tp" : "pp"};
+    groups.n_axes = 1;
+    if (question <= FIRST_RANK)
         start(self, (rpc_request_options){.path = "/topod.v1.TopologyService/GetRank",
                                           .request = &rank.base,
                                           .reply = &topod__v1__get_rank_response__descriptor,
@@ -126,20 +157,20 @@ static void ask(host *self) {
                                           .done = on_answered});
     else
         start(self, (rpc_request_options){.path = "/topod.v1.TopologyService/GetGroups",
-                                          .request = &group.base,
+                                          .request = &groups.base,
                                           .reply = &topod__v1__get_groups_response__descriptor,
-                                          .message = on_group,
+                                          .message = on_groups,
                                           .done = on_answered});
 }
 
 /* ---- Join ---- */
 
-static void report(const host *self, Topod__V1__WorkerState state, Topod__V1__Ticket *ticket) {
+static void report(const host *self, Topod__V1__WorkerState state) {
     Topod__V1__WorkerReport report = TOPOD__V1__WORKER_REPORT__INIT;
     report.attempt = self->ready_for;
     report.state = state;
     report.master_port = 29500;
-    report.ticket = ticket;
+    report.ticket = self->ticket;
     Topod__V1__JoinRequest request = TOPOD__V1__JOIN_REQUEST__INIT;
     request.report = &report;
     rpc_request_send(self->join, &request.base);
@@ -165,14 +196,15 @@ static void on_order(void *user, ProtobufCMessage *message) {
         if (self->ready_for == order->attempt)
             return;
         self->ready_for = order->attempt;
-        report(self, TOPOD__V1__WORKER_STATE__WORKER_STATE_READY, NULL);
+        report(self, TOPOD__V1__WORKER_STATE__WORKER_STATE_READY);
     } else if (!self->revision) {
         check(order->step == TOPOD__V1__STEP__STEP_RUN && order->n_ranks == TP, "an order");
         for (uint32_t i = 0; i < TP; i++)
             check(order->ranks[i] == self->index * TP + i, "a host's ranks");
         self->revision = order->revision;
-        report(self, TOPOD__V1__WORKER_STATE__WORKER_STATE_RUNNING, order->ticket);
-        ask(self);
+        check(order->ticket && (self->ticket = rpc_copy_new(&order->ticket->base)), "a ticket");
+        for (uint32_t i = 0; i < TP; i++)
+            ask(self, i);
     }
 }
 
@@ -192,6 +224,7 @@ static void admit_next(void) {
     if (!(self->client = rpc_client_new(uv_default_loop(), &cluster.server, NULL)))
         die("connecting", "out of memory");
     uv_timer_init(uv_default_loop(), &self->heartbeat);
+    uv_timer_init(uv_default_loop(), &self->starting);
     self->join = start(self, (rpc_request_options){.path = "/topod.v1.MembershipService/Join",
                                                    .reply = &topod__v1__join_response__descriptor,
                                                    .reply_stream = true,

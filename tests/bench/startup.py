@@ -11,8 +11,8 @@ from harness import wire
 from harness.certs import Authority
 
 TOKEN = "secret"
-# What hosts.c asks for each host: four questions for each of 8 workers.
-QUESTIONS_A_HOST = 32
+# What hosts.c asks for each host: its 8 ranks, rank 0, and the groups of two axes.
+QUESTIONS_A_HOST = 11
 
 
 def _handshaker(stack, server, authority):

@@ -14,36 +14,50 @@
 #include "client/cli/support/alloc.h"
 #include "topology/hostlist.h"
 
-/* What the daemon says of one of the order's ranks. */
-typedef struct {
-    const Topod__V1__GetRankResponse *worker;
-    const Topod__V1__Group *replicas; /* NULL unless its replica is a world of its own */
-} answer;
-
-static bool ask_rank(cli_workers *self, const Topod__V1__ReplicaOrder *order, uint32_t rank,
-                     answer *out, topo_error *error) {
-    client_handle *client = self->options->client;
+static Topod__V1__Worker worker_of(uint32_t rank) {
     Topod__V1__Worker who = TOPOD__V1__WORKER__INIT;
     who.id_case = TOPOD__V1__WORKER__ID_RANK;
     who.rank = rank;
-    Topod__V1__GetRankRequest request = TOPOD__V1__GET_RANK_REQUEST__INIT;
-    request.job = (char *)self->options->job;
-    request.revision = order->revision;
-    request.worker = &who;
-    *out = (answer){client_call_within(client, &request.base, CLI_QUERY_MS, &self->arena, error)};
-    if (!out->worker || out->worker->rank_count == order->rank_count)
-        return out->worker;
+    return who;
+}
 
-    /* By kind, since a mesh may call that axis anything. */
+/* A GetRankResponse for each of the order's ranks, or NULL. */
+static void **ask_ranks(cli_workers *self, const Topod__V1__ReplicaOrder *order,
+                        topo_error *error) {
+    topo_arena *arena = &self->arena;
+    const ProtobufCMessage **requests =
+        CLI_ARENA_NEW(arena, const ProtobufCMessage *, order->n_ranks);
+    for (size_t i = 0; i < order->n_ranks; i++) {
+        Topod__V1__GetRankRequest *request = CLI_ARENA_NEW(arena, Topod__V1__GetRankRequest, 1);
+        topod__v1__get_rank_request__init(request);
+        request->job = (char *)self->options->job;
+        request->revision = order->revision;
+        request->worker = CLI_ARENA_NEW(arena, Topod__V1__Worker, 1);
+        *request->worker = worker_of(order->ranks[i]);
+        requests[i] = &request->base;
+    }
+    void **replies = CLI_ARENA_NEW(arena, void *, order->n_ranks);
+    return client_call_all(self->options->client, requests, order->n_ranks, CLI_QUERY_MS, arena,
+                           replies, error)
+               ? replies
+               : NULL;
+}
+
+/* A rank's group across the replicas, or NULL. */
+static const Topod__V1__Group *ask_replicas(cli_workers *self, const Topod__V1__ReplicaOrder *order,
+                                            uint32_t rank, topo_error *error) {
+    Topod__V1__Worker who = worker_of(rank);
     Topod__V1__GetGroupsRequest groups = TOPOD__V1__GET_GROUPS_REQUEST__INIT;
-    groups.job = request.job;
-    groups.revision = request.revision;
+    groups.job = (char *)self->options->job;
+    groups.revision = order->revision;
     groups.worker = &who;
+    /* By kind, since a mesh may call that axis anything. */
     groups.kind = TOPOD__V1__PARALLEL_AXIS__PARALLEL_AXIS_DATA;
     const Topod__V1__GetGroupsResponse *reply =
-        client_call_within(client, &groups.base, CLI_QUERY_MS, &self->arena, error);
-    return reply && ((out->replicas = reply->group) ||
-                     topo_fail(error, TOPO_INTERNAL, "the daemon's reply holds no group"));
+        client_call_within(self->options->client, &groups.base, CLI_QUERY_MS, &self->arena, error);
+    if (reply && !reply->group)
+        topo_error_set(error, TOPO_INTERNAL, "the daemon's reply holds no group");
+    return reply ? reply->group : NULL;
 }
 
 /* What fails here is told of by the relays, which then cannot open their files. */
@@ -71,17 +85,22 @@ static bool relay_output(cli_workers *self, cli_worker *w, const char *log_folde
 /* A process for each rank. */
 static bool plan_workers(cli_workers *self, const Topod__V1__ReplicaOrder *order,
                          cli_process *processes, topo_error *error) {
+    void **told = ask_ranks(self, order, error);
+    if (!told)
+        return false;
     for (size_t i = 0; i < order->n_ranks; i++) {
-        answer told;
-        if (!ask_rank(self, order, order->ranks[i], &told, error))
+        const Topod__V1__GetRankResponse *worker = told[i];
+        const Topod__V1__Group *replicas = NULL; /* unless its replica is a world of its own */
+        if (worker->rank_count != order->rank_count &&
+            !(replicas = ask_replicas(self, order, order->ranks[i], error)))
             return false;
-        self->all[self->count++] = (cli_worker){order->ranks[i], CLI_STILL_RUNNING,
-                                                cli_world_rank(told.worker, told.replicas)};
-        self->independent = told.replicas;
+        self->all[self->count++] =
+            (cli_worker){order->ranks[i], CLI_STILL_RUNNING, cli_world_rank(worker, replicas)};
+        self->independent = replicas;
         processes[i].argv = self->options->program;
-        cli_append_worker_variables(&processes[i].variables, order, i, told.worker, told.replicas);
+        cli_append_worker_variables(&processes[i].variables, order, i, worker, replicas);
         if (!cli_append_visible_devices(&processes[i].variables, self->options->devices,
-                                        order->devices, order->n_devices, told.replicas, error))
+                                        order->devices, order->n_devices, replicas, error))
             return false;
     }
     client_close_idle(self->options->client);

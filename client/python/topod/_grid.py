@@ -1,11 +1,12 @@
 """What the torch and JAX helpers share: the daemon's groups, in the ranks of the caller's world."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 from ._client import Axes, Client, axis_names
 from ._settings import number_variable, variable
-from ._types import Job
+from ._types import Iota, Job
 
 RankLists = tuple[tuple[int, ...], ...]
 
@@ -14,6 +15,26 @@ RankLists = tuple[tuple[int, ...], ...]
 class OwnGroup:
     id: int  # its place among the world's groups of these axes
     ranks: tuple[int, ...]
+
+
+def _renumber(number: int, digits: list[tuple[int, int, int]]) -> int:
+    """Each digit has a size, a weight in `number`, and a weight in the result."""
+    return sum(number // old % size * new for size, old, new in digits)
+
+
+def _group_in(iota: Iota, rank: int) -> OwnGroup:
+    """The groups, end to end, are arange(n).reshape(dims).transpose(perm). So a rank and its place
+    in that row have the same digits, in another order."""
+    dims, perm = iota.iota_reshape_dims, iota.iota_transpose_perm
+    sizes = [dims[dim] for dim in perm]
+    to_rank = [
+        (sizes[at], math.prod(sizes[at + 1 :]), math.prod(dims[dim + 1 :]))
+        for at, dim in enumerate(perm)
+    ]
+    size = iota.num_devices_per_group
+    number = _renumber(rank, [(count, new, old) for count, old, new in to_rank]) // size
+    places = range(number * size, (number + 1) * size)
+    return OwnGroup(number, tuple(_renumber(place, to_rank) for place in places))
 
 
 class World:
@@ -57,15 +78,16 @@ class World:
     def group_of(self, rank: int, axes: Axes) -> OwnGroup:
         if self._own is not None:
             return next(OwnGroup(*each) for each in enumerate(self.groups(axes)) if rank in each[1])
-        group = self._client.groups(axes, rank=rank, revision=self.revision).group
-        assert group
-        return OwnGroup(group.id, group.ranks)
+        return _group_in(self._iota(axes), rank)
+
+    def _iota(self, axes: Axes) -> Iota:
+        """Every worker asks the same, so under `topoctl exec` a host asks the daemon once."""
+        return self._client.groups(axes, list_ranks=False, revision=self.revision).iota
 
     def axis_size(self, name: str) -> int:
         if self._own is not None:
             return len(self.groups([name])[0])
-        brief = self._client.groups([name], list_ranks=False, revision=self.revision)
-        return brief.iota.num_devices_per_group
+        return self._iota([name]).num_devices_per_group
 
 
 def _replica_axis(job: Job) -> str:
