@@ -68,6 +68,39 @@ TEST(a_new_launcher_does_not_enter_an_old_attempt_of_the_same_number) {
     assert_int_equal(sim_running(&s, 0)->number, 2);
 }
 
+TEST(a_restart_waits_for_a_later_attempt_that_the_store_has_lost) {
+    begin((sim_config){.hosts = 1, .spares = 1, .max_restarts = 2}, 2);
+    sim_contents backup = s.store.now;
+    cut_off(0, SIM_RESET);
+    pass(GRACE_S + 10);
+    const sim_attempt *attempt = sim_running(&s, 0);
+    sim_set_link(N(0), SIM_CONNECTED), sim_set_link(N(1), SIM_RESET);
+    sim_store_replace(&s, &backup);
+    pass(3);
+    sim_set_link(N(1), SIM_CONNECTED);
+    pass(10);
+    assert_string_equal(working(), "1");
+    assert_ptr_equal(sim_running(&s, 0), attempt);
+}
+
+TEST(a_replica_whose_deal_is_lost_restarts_once_the_hosts_are_listed) {
+    begin((sim_config){.hosts = 2, .max_restarts = 1, .independent = true}, 0);
+    sim_contents backup = s.store.now;
+    sim_launch(N(0)), sim_launch(N(1));
+    pass(3);
+    const sim_attempt *other = sim_running(&s, 2);
+    sim_store_replace(&s, &backup);
+    pass(10);
+    sim_workers_fail(sim_workers_on(N(0)));
+    pass(10);
+    assert_contains(status()->readiness->summary, "hosts listed in the order of their ranks");
+    s.config.listed = true;
+    assert_true(sim_apply(&s, 2));
+    pass(10);
+    assert_string_equal(working(), "0 1");
+    assert_ptr_equal(sim_running(&s, 2), other);
+}
+
 /* ---- What a replica last saw ---- */
 
 TEST(the_last_claim_of_a_dead_replica_fails_no_attempt) {
@@ -192,6 +225,8 @@ int main(void) {
         STORY(a_restored_job_waits_for_a_run_that_the_store_has_lost),
         STORY(a_pause_of_the_daemon_is_no_part_of_that_wait),
         STORY(a_new_launcher_does_not_enter_an_old_attempt_of_the_same_number),
+        STORY(a_restart_waits_for_a_later_attempt_that_the_store_has_lost),
+        STORY(a_replica_whose_deal_is_lost_restarts_once_the_hosts_are_listed),
         STORY(the_last_claim_of_a_dead_replica_fails_no_attempt),
         STORY(a_host_that_left_an_earlier_attempt_has_not_left_this_one),
         STORY(a_spare_is_no_newcomer_when_its_replica_gets_a_new_lease),

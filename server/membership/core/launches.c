@@ -61,6 +61,7 @@ void srv_sort_claims(srv_members *members) {
         if (claim->record->rejoined && claim->record->host->heartbeats && !found->rejoined_ms)
             found->rejoined_ms = claim->seen_ms;
         bool of_job = srv_report_is_of_job(members, claim->record->report);
+        found->of_run += of_job;
         bool spare = !srv_has_ranks(members, claim);
         /* One that started after the run had died was asked to stand by before that was known. */
         bool too_late = spare && came_since(members, claim, dead_ms);
@@ -113,12 +114,7 @@ bool srv_world_has_relief(const srv_members *members, const srv_world *world) {
 /* ---- After it has ended ---- */
 
 static bool follows(const srv_claim *claim, const srv_run *run) {
-    return claim && claim->record->join_unix_ms >= run->end_unix_ms;
-}
-
-bool srv_is_launching(const srv_members *members) {
-    const srv_findings *found = &members->found;
-    return !srv_run_in_progress(&found->run) && follows(found->first, &found->run);
+    return claim->record->join_unix_ms >= run->end_unix_ms;
 }
 
 bool srv_world_has_newcomer(const srv_members *members, const srv_world *world) {

@@ -27,9 +27,6 @@ bool srv_world_has_relief(const srv_members *members, const srv_world *world);
 
 /* ---- After it has ended ---- */
 
-/* Whether hosts are here, and none is left over from the job's last run. */
-bool srv_is_launching(const srv_members *members);
-
 bool srv_world_has_newcomer(const srv_members *members, const srv_world *world);
 
 /* Whether it has failed, and newcomers could take the places of all its absent hosts. */

@@ -66,9 +66,9 @@ bool srv_report_is_obsolete(const srv_members *members, const srv_run *run,
            !srv_report_is_ahead(members, run, report);
 }
 
-/* Whether the host got ready only after the attempt had started without it. */
+/* Whether the launcher came only after the attempt had started without it. */
 static bool is_belated(const srv_run *run, const srv_report *report) {
-    return run->state == SRV_RUN(RUNNING) && report->asked_unix_ms > run->attempt_start_unix_ms;
+    return run->state == SRV_RUN(RUNNING) && report->admitted_unix_ms > run->attempt_start_unix_ms;
 }
 
 bool srv_report_is_of_run(const srv_run *run, const srv_report *report) {

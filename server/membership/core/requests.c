@@ -136,10 +136,10 @@ static bool check_report(const srv_report *report, topo_error *error) {
     if (report->replica >= TOPO_MAX_RANKS)
         return topo_fail(error, TOPO_INVALID_ARGUMENT, "report.replica is %u; no job has so many",
                          report->replica);
-    if (report->asked_unix_ms > INT64_MAX / 2)
+    if (report->admitted_unix_ms > INT64_MAX / 2)
         return topo_fail(
             error, TOPO_INVALID_ARGUMENT,
-            "report.asked_unix_ms is not a time that a daemon gave; repeat it as it came");
+            "report.admitted_unix_ms is not a time that a daemon gave; repeat it as it came");
     for (size_t i = 0; i < report->n_ports; i++) {
         if (!check_port("report.ports", report->ports[i], error))
             return false;

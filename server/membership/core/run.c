@@ -107,10 +107,8 @@ static bool start_attempt(draft *self) {
     srv_world *world = self->world;
     srv_run *run = self->run;
     bool restart = run->state == SRV_RUN(RESTARTING);
-    /* Of a run that was taken up again, other hosts may know a later attempt. */
-    bool in_doubt = !restart || self->next->adopted_under;
     if (!all_ready(self->members, world, run->attempt + !restart) ||
-        (restart && !has_backed_off(self)) || (in_doubt && !members->found.listened))
+        (restart && !has_backed_off(self)) || !members->found.listened)
         return false;
     if (restart) {
         set_suspect_aside(self);
@@ -122,10 +120,10 @@ static bool start_attempt(draft *self) {
     run->state = SRV_RUN(RUNNING);
     run->revision = members->view.revision;
     run->attempt_start_unix_ms = TOPO_MAX(members->now.unix_ms, run->attempt_start_unix_ms + 1);
-    /* Another daemon, whose clock is ahead, may have asked a host to get ready. */
+    /* Another daemon, whose clock is ahead, may have admitted a host. */
     for (uint32_t i = 0; i < world->slot_count; i++)
         run->attempt_start_unix_ms =
-            TOPO_MAX(run->attempt_start_unix_ms, world->slots[i].report->asked_unix_ms);
+            TOPO_MAX(run->attempt_start_unix_ms, world->slots[i].report->admitted_unix_ms);
     run->master_address = srv_host_address(master->claim->record->host);
     run->master_port = master->report->master_port;
     run->ports = master->report->ports;

@@ -171,11 +171,11 @@ typedef struct {
 /* What a review found. It lasts until the machine is stale. */
 typedef struct {
     topo_arena arena;
-    topo_map unlisted;      /* by name: the standing claims of hosts that the job does not list */
-    const srv_claim *first; /* it sets the fingerprint */
-    uint64_t fingerprint;   /* a digest of that, or 0; it may be read when stale */
-    size_t standing;        /* claims */
-    srv_claim **spares;     /* those that stand and have no rank: all, until ranks are dealt */
+    topo_map unlisted;       /* by name: the standing claims of hosts that the job does not list */
+    const srv_claim *first;  /* it sets the fingerprint */
+    uint64_t fingerprint;    /* a digest of that, or 0; it may be read when stale */
+    size_t standing, of_run; /* claims: all that stand, and those of the job's latest run */
+    srv_claim **spares;      /* those that stand and have no rank: all, until ranks are dealt */
     size_t spare_count;
     uint32_t fit_spares, standing_by, newcomers; /* of those that could take ranks */
     uint64_t spare_devices;                      /* that those have */
@@ -188,8 +188,8 @@ typedef struct {
     size_t replica_count;
     bool attended;                 /* some host of a run in progress is here */
     bool held, detached, returned; /* some world is */
-    /* A run that the store has lost would have shown itself by now. Until then no ranks are dealt
-     * and no run begins, as that would end it. */
+    /* An attempt that the store has lost would have shown itself by now. Until then no ranks are
+     * dealt and no attempt starts, as that would end it. */
     bool listened;
     uint64_t hearing_ms;  /* when the first came that still stands: since then, others could have */
     uint64_t rejoined_ms; /* when the first came that had been with a daemon before; or 0 */

@@ -181,19 +181,24 @@ static bool is_settling(srv_members *members) {
         return false;
     if (srv_is_independent(members))
         return !srv_is_assigned(members) && has_been_quiet(members, DEAL_QUIET_MS);
+    /* Hosts that are still here from the last run are about to leave. */
+    bool launching = !srv_run_in_progress(&found->run) && !found->of_run;
     uint64_t wait_ms = TOPO_MAX(members->config.grace_period_ms, SRV_RETURN_MS);
-    return (srv_is_launching(members) || !srv_is_assigned(members)) &&
-           has_been_quiet(members, wait_ms) &&
+    return (launching || !srv_is_assigned(members)) && has_been_quiet(members, wait_ms) &&
            srv_has_come(members, TOPO_MAX(members->job_changed_ms, members->forgiven_ms) + wait_ms);
+}
+
+/* Whether the job's hosts are not those that run, so that a change would end their attempt. */
+static bool is_out_of_date(const srv_members *members) {
+    SRV_FOREACH_WORLD (world, members) {
+        if (world->ticket || (world->detached && world->record->adopted_under))
+            return true;
+    }
+    return false;
 }
 
 static bool is_worth_a_survey(const srv_members *members, bool settling) {
     const srv_findings *found = &members->found;
-    SRV_FOREACH_WORLD (world, members) {
-        /* The job's hosts are not those that run, and a change would end their attempt. */
-        if (world->ticket || (world->detached && world->record->adopted_under))
-            return false;
-    }
     if (!srv_is_assigned(members))
         return topo_spec_is_dealt(members->job->spec) &&
                (settling || found->present_ranks == members->job->layout.rank_count);
@@ -219,7 +224,12 @@ static bool has_waited_to_grow(srv_members *members, const srv_assignment *grown
 srv_plan srv_plan_assignment(srv_members *members, topo_arena *arena) {
     srv_plan plan = {.wait = awaits_hosts(members)};
     survey self = {.members = members, .arena = arena, .settling = is_settling(members)};
-    if (is_worth_a_survey(members, self.settling) &&
+    bool out_of_date = is_out_of_date(members);
+    if (out_of_date && members->found.detached && members->found.run.state == SRV_RUN(RESTARTING))
+        plan.change.obstacle = "replicas run in a revision that the store has lost, and moving "
+                               "ranks would restart them; "
+                               "apply the job with their hosts listed in the order of their ranks";
+    if (!out_of_date && is_worth_a_survey(members, self.settling) &&
         (self.standings = TOPO_ARENA_NEW(arena, uint8_t, members->job->devices.node_count)) &&
         (self.reasons = TOPO_ARENA_NEW(arena, const char *, members->job->devices.node_count))) {
         SRV_FOREACH_WORLD (world, members) {

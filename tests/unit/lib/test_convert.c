@@ -59,9 +59,9 @@ TEST(every_member_has_the_type_of_its_field) {
 /* Fields that the library sees to itself, or that only `topoctl exec` and the daemon use. */
 static bool is_private(const api_type *type, const char *name) {
     static const char *const names[] = {
-        "next_page_token", "process_id", "heartbeats", "heartbeat_ms", "grace_period_ms",
-        "ticket",          "recorded",   "peer_port",  "peer_key",     "peer_lost",
-        "peers",           "endings",    "progress",   "asked_unix_ms"};
+        "next_page_token", "process_id", "heartbeats", "heartbeat_ms",    "grace_period_ms",
+        "ticket",          "recorded",   "peer_port",  "peer_key",        "peer_lost",
+        "peers",           "endings",    "progress",   "admitted_unix_ms"};
     for (size_t i = 0; i < TOPO_COUNT(names); i++)
         if (strcmp(name, names[i]) == 0)
             return true;

@@ -161,6 +161,8 @@ static void tell_news(cli_steps *steps, const Topod__V1__JoinResponse *reply) {
 }
 
 void cli_steps_hear(cli_steps *steps, const Topod__V1__JoinResponse *reply) {
+    if (!steps->reply)
+        steps->admitted_unix_ms = reply->unix_ms;
     steps->reply = reply;
     steps->own = own_order(reply);
     if (steps->resume_ms != CLI_NEVER)
@@ -212,6 +214,7 @@ static void send_reports(cli_steps *steps) {
     TOPO_LIST_FOREACH (link, &steps->tasks) {
         Topod__V1__WorkerReport *report = &CLI_TASK_AT(link)->report;
         report->leaving = steps->leave_signal != 0;
+        report->admitted_unix_ms = steps->admitted_unix_ms;
         if (CLI_TASK_AT(link)->world)
             memcpy(cli_need(topo_buf_extend(&replicas, sizeof(void *))), &report, sizeof(void *));
     }

@@ -86,6 +86,7 @@ typedef struct {
     uint64_t now_ms, due_ms;
     const Topod__V1__JoinResponse *reply; /* the latest; NULL before the first */
     Topod__V1__ReplicaOrder own;          /* what that says of world 0 */
+    int64_t admitted_unix_ms;             /* the daemon's time in the first */
     bool joined, reports_changed, warned, displaced;
     uint64_t lost_ms; /* since when the daemon has been out of reach, or CLI_NEVER; because of: */
     topo_error trouble;

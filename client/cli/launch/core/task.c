@@ -145,7 +145,6 @@ static void get_ready(cli_steps *steps, cli_task *task) {
         return;
     topo_error error;
     report->attempt = order->attempt;
-    report->asked_unix_ms = steps->reply->unix_ms;
     set_state(steps, task, *steps->unfitness ? CLI_WORKERS(UNFIT) : CLI_WORKERS(READY));
     report->cause = steps->unfitness;
     if (!*steps->unfitness && !steps->config.effects->reserve(steps->config.user, task, &error)) {
