@@ -61,17 +61,30 @@ static bool describe_other_end(int fd, struct inet_diag_req_v2 *out) {
     return true;
 }
 
-/* Returns 0 or an errno. The kernel has queued its answer by the time that send returns, and only a
- * process that administers the network may send to this socket too. */
-static int ask_kernel(const question *asked, answer *got) {
+/* Connected to the kernel, it takes no message from any process. */
+int rpc_owner_socket(void) {
+    static const struct sockaddr_nl address = {.nl_family = AF_NETLINK};
     int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (kernel < 0 || connect(kernel, (const struct sockaddr *)&address, sizeof address) == 0)
+        return kernel;
+    int cause = errno;
+    close(kernel);
+    errno = cause;
+    return -1;
+}
+
+/* Returns 0 or an errno. The kernel has queued its one answer by the time that send returns, so
+ * none is left for the next question. */
+static int ask_kernel(int kept, const question *asked, answer *got) {
+    int kernel = kept >= 0 ? kept : rpc_owner_socket();
     if (kernel < 0)
         return errno;
     ssize_t size = send(kernel, asked, sizeof *asked, 0) < 0
                        ? -1
                        : recv(kernel, got, sizeof *got, MSG_DONTWAIT);
     int cause = errno;
-    close(kernel);
+    if (kernel != kept)
+        close(kernel);
     if (size < 0)
         return cause;
     if (got->header.nlmsg_type == NLMSG_ERROR && got->refusal.error < 0)
@@ -87,12 +100,12 @@ static bool is_open_and_connected(const struct inet_diag_msg *found) {
             found->idiag_state == TCP_FIN_WAIT2);
 }
 
-bool rpc_peer_owner(int fd, uid_t *out, topo_error *error) {
+bool rpc_peer_owner(int kernel, int fd, uid_t *out, topo_error *error) {
     question asked = {.header = {.nlmsg_len = sizeof asked,
                                  .nlmsg_type = SOCK_DIAG_BY_FAMILY,
                                  .nlmsg_flags = NLM_F_REQUEST}};
     answer got = {0};
-    int cause = describe_other_end(fd, &asked.body) ? ask_kernel(&asked, &got) : ENOENT;
+    int cause = describe_other_end(fd, &asked.body) ? ask_kernel(kernel, &asked, &got) : ENOENT;
     /* Had ours been reset meanwhile, its addresses might be those of somebody else's by now. */
     if (cause == 0 && is_open_and_connected(&got.found) && describe_other_end(fd, &asked.body)) {
         *out = got.found.idiag_uid;

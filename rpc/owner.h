@@ -9,7 +9,12 @@
 
 #include "base/error.h"
 
+/* A socket to ask on, for one thread at a time; or -1, with errno. Making one costs more than a
+ * question does, so whoever asks often keeps it. */
+int rpc_owner_socket(void);
+
 /* The user who made the other end of the accepted socket `fd`. Fails with PERMISSION_DENIED if that
  * cannot be known: it is on another machine, say, or has been closed. Fails with UNAVAILABLE for
- * want of memory or a descriptor. */
-TOPO_MUST_USE bool rpc_peer_owner(int fd, uid_t *out, topo_error *error);
+ * want of memory or a descriptor. `kernel` is such a socket, or -1 to make one for this question.
+ */
+TOPO_MUST_USE bool rpc_peer_owner(int kernel, int fd, uid_t *out, topo_error *error);

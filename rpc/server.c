@@ -21,6 +21,7 @@ struct rpc_server {
     rpc_server_options options;
     rpc_timer calm;
     size_t handshakes; /* since the last pause */
+    int kernel;        /* for rpc_peer_owner */
     bool draining;
     bool closing;
     void (*drained)(void *user);
@@ -88,7 +89,8 @@ static const rpc_peer *describe_peer(rpc_connection *connection) {
 
 static bool find_peer_owner(rpc_connection *connection, uid_t *out, topo_error *error) {
     accepted *client = accepted_of(connection);
-    if (!client->knows_owner && !rpc_peer_owner(client->transport.fd, &client->owner, error))
+    if (!client->knows_owner &&
+        !rpc_peer_owner(server_of(client)->kernel, client->transport.fd, &client->owner, error))
         return false;
     client->knows_owner = true;
     *out = client->owner;
@@ -215,6 +217,8 @@ static void on_driver_closed(rpc_driver *driver) {
     rpc_server *server = TOPO_CONTAINER_OF(driver, rpc_server, driver);
     rpc_service_fini(&server->service);
     rpc_tls_unref(server->options.tls);
+    if (server->kernel >= 0)
+        close(server->kernel);
     if (server->closed)
         server->closed(server->options.user);
     free(server);
@@ -235,6 +239,7 @@ static bool start(rpc_server *server, uv_loop_t *loop, const rpc_server_options 
         return false;
     }
     server->options = *options;
+    server->kernel = options->asks_owners ? rpc_owner_socket() : -1;
     server->calm.fire = on_calm;
     rpc_tls_ref(options->tls);
     return true;

@@ -22,7 +22,8 @@ typedef struct {
      * DEADLINE_EXCEEDED if it was too slow, RESOURCE_EXHAUSTED if it held too much. May be NULL. */
     void (*connection_refused)(void *user, const rpc_peer *peer, const topo_error *reason);
     rpc_limits limits;
-    rpc_tls *tls; /* NULL for plaintext. The server takes a reference */
+    rpc_tls *tls;     /* NULL for plaintext. The server takes a reference */
+    bool asks_owners; /* rpc_call_peer_owner will be used, so a socket is kept for it */
     void *user;
 } rpc_server_options;
 

@@ -29,6 +29,7 @@ static bool serve(srv_dispatcher *dispatcher, rpc_tls *tls, topo_error *error) {
         .connection_refused = on_connection_refused,
         .limits = given->limits,
         .tls = loop->health_only ? NULL : tls,
+        .asks_owners = !loop->health_only && srv_access_goes_by_user(dispatcher->access),
         .user = dispatcher,
     };
     loop->rpc = rpc_server_new(&loop->uv, &options, error);

@@ -87,7 +87,7 @@ static bool identify(srv_http_request *request, const srv_http_arrival *arrival,
     if (!srv_access_goes_by_user(access))
         return srv_access_authenticate(access, &arrival->shown, &request->caller, &request->error);
     uid_t user;
-    bool known = rpc_peer_owner(arrival->socket, &user, &request->error);
+    bool known = rpc_peer_owner(-1, arrival->socket, &user, &request->error);
     return srv_access_admit_user(access, known ? &user : NULL, &request->caller, &request->error);
 }
 

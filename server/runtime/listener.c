@@ -11,7 +11,7 @@
 
 #define BACKLOG 65535 /* the kernel lowers it to net.runtime.somaxconn */
 #define RESERVED_DESCRIPTORS 512
-#define DESCRIPTORS_A_LOOP 5 /* libuv's four, and its mailbox */
+#define DESCRIPTORS_A_LOOP 6 /* libuv's four, its mailbox, and one to ask for callers' users */
 
 #define BATCH 32 /* sockets in one message */
 #define BATCHES_AT_ONCE 8

@@ -1,3 +1,4 @@
+#include <linux/netlink.h>
 #include <netinet/tcp.h>
 #include <sys/fsuid.h>
 #include <unistd.h>
@@ -9,6 +10,9 @@
 typedef struct {
     int client, accepted;
 } connection;
+
+/* Every test asks on it, so an answer that one left behind would mislead the next. */
+static int kernel;
 
 /* Root makes its clients' sockets as somebody else, so that the two ends differ. */
 static uid_t client_user(void) {
@@ -50,9 +54,11 @@ static connection connect_to(const char *listening, const char *dialled) {
 }
 
 static void assert_known(connection made) {
-    uid_t user;
-    assert_true(rpc_peer_owner(made.accepted, &user, NULL));
+    uid_t user, again;
+    assert_true(rpc_peer_owner(kernel, made.accepted, &user, NULL));
+    assert_true(rpc_peer_owner(-1, made.accepted, &again, NULL));
     assert_int_equal(user, client_user());
+    assert_int_equal(again, user);
     close(made.client);
     close(made.accepted);
 }
@@ -60,7 +66,7 @@ static void assert_known(connection made) {
 static void assert_unknown(int accepted) {
     uid_t user;
     topo_error error;
-    assert_false(rpc_peer_owner(accepted, &user, &error));
+    assert_false(rpc_peer_owner(kernel, accepted, &user, &error));
     assert_int_equal(error.code, TOPO_PERMISSION_DENIED);
     close(accepted);
 }
@@ -103,13 +109,26 @@ TEST(a_peer_that_has_reset_is_not_whoever_has_its_port_now) {
     close(successor);
 }
 
+TEST(no_process_can_answer_for_the_kernel) {
+    struct sockaddr_nl to;
+    assert_int_equal(getsockname(kernel, (struct sockaddr *)&to, &(socklen_t){sizeof to}), 0);
+    int other = socket(AF_NETLINK, SOCK_DGRAM, NETLINK_SOCK_DIAG);
+    struct nlmsghdr message = {.nlmsg_len = sizeof message, .nlmsg_type = NLMSG_ERROR};
+    assert_int_equal(sendto(other, &message, sizeof message, 0, (struct sockaddr *)&to, sizeof to),
+                     -1);
+    close(other);
+    assert_known(connect_to("127.0.0.1", "127.0.0.1"));
+}
+
 int main(void) {
+    kernel = rpc_owner_socket();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_user_is_found_over_ipv4),
         cmocka_unit_test(the_user_is_found_over_ipv6_and_with_either_end_mapped),
         cmocka_unit_test(a_peer_that_has_only_stopped_sending_is_known),
         cmocka_unit_test(a_peer_that_has_closed_is_nobody_and_least_of_all_root),
         cmocka_unit_test(a_peer_that_has_reset_is_not_whoever_has_its_port_now),
+        cmocka_unit_test(no_process_can_answer_for_the_kernel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
