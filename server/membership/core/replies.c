@@ -9,8 +9,10 @@
 #include "server/membership/core/worlds.h"
 #include "topology/assign.h"
 
-/* Hosts hear news no more often than this, for each session. */
+/* Hosts hear news no more often than this, for each session. Outside a run it is only a line for
+ * people, and has the longer pause. */
 #define NEWS_PAUSE_US 500
+#define IDLE_NEWS_PAUSE_US 2000
 
 #define MAX_ENDINGS 32
 
@@ -25,9 +27,10 @@ void srv_round_begin(srv_round *round, srv_members *members) {
 void srv_round_end(srv_round *round) {
     srv_members *members = round->members;
     topo_arena_fini(&round->arena);
+    uint64_t pause_us =
+        srv_run_in_progress(&members->found.run) ? NEWS_PAUSE_US : IDLE_NEWS_PAUSE_US;
     if (round->news_sent)
-        members->next_news_ms =
-            members->now.ms + members->presence.session_count * NEWS_PAUSE_US / 1000;
+        members->next_news_ms = members->now.ms + members->presence.session_count * pause_us / 1000;
     if (round->news_withheld)
         srv_wake_at(members, members->next_news_ms);
     if (round->failed)
