@@ -196,6 +196,16 @@ TEST(a_spare_that_has_only_just_come_carries_a_run_on) {
     assert_string_equal(run()->id, id);
 }
 
+TEST(a_host_that_is_ready_for_a_restart_is_not_moved_on_to_the_next_run) {
+    begin((sim_config){.hosts = 2, .max_restarts = 1}, 2);
+    kill_host(1);
+    pass(GRACE_S + 7);
+    N(0)->reply->attempt++;
+    cli_steps_hear(&N(0)->steps, N(0)->reply);
+    sim_machine_run(N(0));
+    assert_int_equal(N(0)->reports->report->attempt, run()->attempt);
+}
+
 TEST(spares_that_stood_by_and_new_ones_relieve_a_run_together) {
     begin((sim_config){.hosts = 2, .spares = 2, .max_restarts = 1}, 3);
     kill_host(0), kill_host(1);
@@ -233,6 +243,7 @@ int main(void) {
         STORY(hosts_that_die_as_an_attempt_begins_are_not_taken_for_cut_off),
         STORY(a_launcher_that_freezes_while_cut_off_gains_no_time),
         STORY(a_spare_that_has_only_just_come_carries_a_run_on),
+        STORY(a_host_that_is_ready_for_a_restart_is_not_moved_on_to_the_next_run),
         STORY(spares_that_stood_by_and_new_ones_relieve_a_run_together),
         STORY(a_replica_that_is_given_up_during_a_launch_is_part_of_it),
     };

@@ -128,6 +128,11 @@ static void get_ready(cli_steps *steps, cli_task *task) {
     const Topod__V1__ReplicaOrder *order = task->order;
     Topod__V1__WorkerReport *report = &task->report;
     bool waiting = report->state == CLI_WORKERS(READY) || report->state == CLI_WORKERS(UNFIT);
+    /* Once it has answered for a restart it is one of the run's hosts. A daemon that has yet to
+     * hear of that may take the run for deserted, and ask about the next. */
+    if (waiting && order->n_ranks && order->run->state == CLI_RUN(RESTARTING) &&
+        report->attempt == order->run->attempt && order->attempt > report->attempt)
+        return;
     /* A spare is checked anew for each attempt that it might join. */
     if (waiting && report->attempt && report->attempt != order->attempt) {
         report->attempt = order->attempt;
