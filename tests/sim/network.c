@@ -22,6 +22,7 @@ struct sim_stream {
     bool joined, left;   /* as far as the daemon knows */
     bool hung_up, ended; /* by the launcher, and by the daemon */
     bool told;           /* the hang-up can be heard of */
+    bool beats;          /* either end is watching the other */
     uint64_t daemon_heard_ms, machine_heard_ms;
     topo_buf *up, *down; /* what is on its way, or NULL */
     topo_code code;
@@ -123,6 +124,8 @@ void sim_stream_end(void *arg, const topo_error *error, bool refused) {
 
 /* ---- The daemon's end ---- */
 
+static void on_heartbeat(sim *s, sim_event *event);
+
 static void leave(sim_stream *stream, bool silent) {
     if (stream->session && !stream->left) {
         stream->left = true;
@@ -163,6 +166,8 @@ static void on_up(sim *s, sim_event *event) {
                                            sim_daemon_begin(daemon), &error);
         if (!stream->session)
             end(stream, error.code, error.message);
+        else if (!stream->beats)
+            sim_after(s, HEARTBEAT_MS, NULL, on_heartbeat, stream, NULL, 0);
     } else if (reports) {
         srv_members_report(daemon->members, stream->session, reports);
     }
@@ -214,7 +219,8 @@ static void on_heartbeat(sim *s, sim_event *event) {
     }
     if (s->now_ms >= stream->machine_heard_ms + PATIENCE_MS)
         retry(machine, "the daemon has stopped answering");
-    if (machine->stream == stream || (stream->session && !stream->left))
+    stream->beats = machine->stream == stream || (stream->session && !stream->left);
+    if (stream->beats)
         sim_after(s, HEARTBEAT_MS, NULL, on_heartbeat, stream, NULL, 0);
 }
 
@@ -238,6 +244,7 @@ static void on_connect(sim *s, sim_event *event) {
                            daemon,
                            daemon->process.life,
                            cli_need(rpc_copy_into(&machine->host.base, &s->arena)),
+                           .beats = true,
                            .daemon_heard_ms = s->now_ms,
                            .machine_heard_ms = s->now_ms};
     sim_send_reports(machine);

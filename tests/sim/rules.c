@@ -2,6 +2,7 @@
  * scenario.c, and here in that nobody is turned away. */
 #include <stdio.h>
 
+#include "client/cli/launch/core/task.h"
 #include "client/cli/support/alloc.h"
 #include "tests/sim/sim.h"
 
@@ -218,6 +219,15 @@ static bool awaits_listed_host(const sim_machine *machine) {
     return machine->s->config.listed && !restarting && strstr(machine->last_words, "missing");
 }
 
+/* A run whose hosts are silent is not ended for a set of launchers that has its own spares in it.
+ */
+static bool awaits_silent_run(const sim_machine *machine) {
+    bool has_spare = false;
+    SIM_FOREACH (other, machine->s->machines)
+        has_spare |= other->process.alive && cli_steps_stand_by(&other->steps);
+    return has_spare && strstr(machine->last_words, "may only be cut off");
+}
+
 void sim_rules_exit(sim_machine *machine) {
     sim *s = machine->s;
     const char *words = machine->last_words;
@@ -228,7 +238,7 @@ void sim_rules_exit(sim_machine *machine) {
     if (strstr(words, "was replaced by") && machine->reply && machine->exit_code)
         sim_fail(s, "Do no harm: %s fails, though it was only replaced", machine->name);
     if (strstr(words, "gave up") && has_enough_hosts(s) && !awaits_listed_host(machine) &&
-        !s->config.independent)
+        !awaits_silent_run(machine) && !s->config.independent)
         sim_fail(s, "Progress: there are enough hosts, but %s says: %s", machine->name, words);
     TOPO_LIST_FOREACH (link, &machine->steps.tasks) {
         const cli_task *task = CLI_TASK_AT(link);

@@ -10,6 +10,9 @@
 #define SILENT_RUN_MS (600 * SIM_SECOND)
 #define RELAUNCH_MS (15 * SIM_SECOND)
 
+/* Later seeds play storms. */
+#define STORMS 1000000000
+
 typedef struct fault fault;
 
 /* A kind of fault. `begin` returns false if it cannot happen now. `end` may be NULL. */
@@ -276,19 +279,42 @@ static void on_backup(sim *s, sim_event *event) {
     ((fault *)event->target)->backup = s->store.now;
 }
 
+static fault *new_fault(sim *s, uint64_t kind) {
+    fault *self = CLI_ARENA_NEW(&s->arena, fault, 1);
+    self->kind = &kinds[kind];
+    self->daemon = &s->daemons[sim_random(s, 0, s->config.daemons - 1)];
+    self->machine = &s->machines[sim_random(s, 0, machine_count(s) - 1)];
+    return self;
+}
+
+static void plan(sim *s, fault *self, uint64_t at_ms) {
+    sim_after(s, toss(s) ? 0 : sim_random(s, 0, at_ms - 1), NULL, on_backup, self, NULL, 0);
+    sim_after(s, at_ms, NULL, on_fault, self, NULL, 0);
+}
+
 static void plan_faults(sim *s) {
     uint64_t last_kind = sim_random(s, 0, 2) ? TOPO_COUNT(kinds) - 1 : OF_THE_SERVICE - 1,
              at_ms = 0;
     for (uint64_t left = sim_random(s, 1, 7); left--;) {
-        fault *self = CLI_ARENA_NEW(&s->arena, fault, 1);
-        self->kind = &kinds[sim_random(s, 0, last_kind)];
-        self->daemon = &s->daemons[sim_random(s, 0, s->config.daemons - 1)];
-        self->machine = &s->machines[sim_random(s, 0, machine_count(s) - 1)];
+        fault *self = new_fault(s, sim_random(s, 0, last_kind));
         /* Faults that come close together meet the states that last only a moment. */
         at_ms =
             toss(s) ? sim_random(s, 1, FAULTS_MS) : at_ms + sim_random(s, 1, toss(s) ? 100 : 4000);
-        sim_after(s, toss(s) ? 0 : sim_random(s, 0, at_ms - 1), NULL, on_backup, self, NULL, 0);
-        sim_after(s, at_ms, NULL, on_fault, self, NULL, 0);
+        plan(s, self, at_ms);
+    }
+}
+
+/* More faults, of a few kinds, each soon after the last. */
+static void plan_storm(sim *s) {
+    static const uint64_t gaps_ms[] = {100, 100, 1000, 4000, 15000, 45000};
+    uint64_t chosen[6], count = sim_random(s, 2, TOPO_COUNT(chosen));
+    uint64_t at_ms = sim_random(s, 1, toss(s) ? 1500 : 60000);
+    for (uint64_t i = 0; i < count; i++)
+        chosen[i] = sim_random(s, 0, TOPO_COUNT(kinds) - 1);
+    for (uint64_t left = sim_random(s, 3, 7); left--;) {
+        fault *self = new_fault(s, chosen[sim_random(s, 0, count - 1)]);
+        at_ms += sim_random(s, 1, gaps_ms[sim_random(s, 0, TOPO_COUNT(gaps_ms) - 1)]);
+        plan(s, self, TOPO_MIN(at_ms, FAULTS_MS));
     }
 }
 
@@ -376,11 +402,14 @@ static void await_exits(sim *s, uint64_t within_ms, bool of_spares) {
     }
 }
 
-static void play(sim *s) {
+static void play(sim *s, bool storm) {
     sim_config config = choose_config(s);
     sim_init(s, &config, s->random);
     launch(s, 0, machine_count(s));
-    plan_faults(s);
+    if (storm)
+        plan_storm(s);
+    else
+        plan_faults(s);
     sim_run(s, FAULTS_MS + 30 * SIM_SECOND);
     while (s->faults || s->now_ms < s->calm_ms + CALM_MS)
         sim_run(s, 5 * SIM_SECOND);
@@ -401,7 +430,7 @@ static void play(sim *s) {
 bool sim_play(sim *s, uint64_t seed, bool verbose) {
     *s = (sim){.random = seed, .now_ms = SIM_START_MS, .verbose = verbose};
     if (!setjmp(s->escape))
-        play(s);
+        play(s, seed > STORMS);
     s->attempt_count = s->attempts.size / sizeof(sim_attempt *);
     /* A verdict leaves a machine in the middle of a step. */
     if (!*s->verdict)
