@@ -132,6 +132,7 @@ static void log_event(void *user, topo_log_level level, const char *message,
 static const srv_members_effects effects = {
     .send = srv_stream_send,
     .end = srv_stream_end,
+    .heard_ms = srv_stream_heard_ms,
     .publish = publish,
     .write_runs = write_runs,
     .assign = assign,

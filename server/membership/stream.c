@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "rpc/copy.h"
 #include "server/access/audit.h"
 #include "server/membership/core/requests.h"
@@ -33,6 +34,7 @@ struct srv_stream {
     atomic_size_t references;
     topo_message up, down;
     atomic_bool up_posted, down_posted, closed, ended;
+    _Atomic(uint64_t) heard_ms;
     _Atomic(Topod__V1__JoinRequest *) reports;
     _Atomic(encoded_reply *) reply;
     bool silent;        /* written before `closed` */
@@ -121,6 +123,10 @@ void srv_stream_end(void *arg, const topo_error *error, bool refused) {
 }
 
 /* ---- On the coordinator ---- */
+
+uint64_t srv_stream_heard_ms(void *arg) {
+    return atomic_load(&((srv_stream *)arg)->heard_ms);
+}
 
 static void join(srv_stream *stream, Topod__V1__JoinRequest *reports) {
     srv_membership *membership = stream->membership;
@@ -226,6 +232,7 @@ bool srv_stream_receive(srv_stream **stream, srv_membership *membership, srv_loo
         rpc_copy_free(reports);
         return topo_fail_memory(error);
     }
+    atomic_store(&(*stream)->heard_ms, topo_monotonic_ms());
     expect_life(*stream, first || !has_reports);
     if (reports)
         rpc_copy_free(atomic_exchange(&(*stream)->reports, reports));

@@ -26,3 +26,4 @@ void srv_stream_close(srv_stream *stream);
 /* These are for the coordinator: see srv_members_effects. */
 bool srv_stream_send(void *arg, const Topod__V1__JoinResponse *reply);
 void srv_stream_end(void *arg, const topo_error *error, bool refused);
+uint64_t srv_stream_heard_ms(void *arg);

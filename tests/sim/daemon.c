@@ -98,8 +98,9 @@ static void log_event(void *user, topo_log_level level, const char *message,
     topo_buf_fini(&line);
 }
 
-static const srv_members_effects effects = {sim_stream_send, sim_stream_end, publish,  write_runs,
-                                            assign,          sync_store,     announce, log_event};
+static const srv_members_effects effects = {sim_stream_send, sim_stream_end, sim_stream_heard_ms,
+                                            publish,         write_runs,     assign,
+                                            sync_store,      announce,       log_event};
 
 /* ---- Life ---- */
 

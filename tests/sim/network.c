@@ -19,12 +19,13 @@ struct sim_stream {
     uint32_t daemon_life;
     Topod__V1__Host *host;
     srv_session *session;
-    bool joined, left;   /* as far as the daemon knows */
-    bool hung_up, ended; /* by the launcher, and by the daemon */
-    bool told;           /* the hang-up can be heard of */
-    bool beats;          /* either end is watching the other */
-    uint64_t daemon_heard_ms, machine_heard_ms;
-    topo_buf *up, *down; /* what is on its way, or NULL */
+    bool joined, left;                          /* as far as the daemon knows */
+    bool hung_up, ended;                        /* by the launcher, and by the daemon */
+    bool told;                                  /* the hang-up can be heard of */
+    bool beats;                                 /* either end is watching the other */
+    uint64_t daemon_heard_ms, machine_heard_ms; /* or had reason not to */
+    uint64_t passed_ms;                         /* when the daemon last got anything */
+    topo_buf *up, *down;                        /* what is on its way, or NULL */
     topo_code code;
     const char *message;
 };
@@ -126,6 +127,10 @@ void sim_stream_end(void *arg, const topo_error *error, bool refused) {
 
 static void on_heartbeat(sim *s, sim_event *event);
 
+uint64_t sim_stream_heard_ms(void *arg) {
+    return ((const sim_stream *)arg)->passed_ms;
+}
+
 static void leave(sim_stream *stream, bool silent) {
     if (stream->session && !stream->left) {
         stream->left = true;
@@ -159,6 +164,7 @@ static void on_up(sim *s, sim_event *event) {
             sim_fail(s, "%s sent a bad report: %s", stream->machine->name, error.message);
     }
     stream->up = NULL;
+    stream->passed_ms = s->now_ms;
     if (!stream->joined) {
         stream->joined = true;
         stream->daemon_heard_ms = s->now_ms;
@@ -209,6 +215,8 @@ static void on_heartbeat(sim *s, sim_event *event) {
         end(stream, TOPO_UNAVAILABLE, "the connection was reset");
     /* Neither end holds a pause of its own against the other. */
     bool passes = is_open(stream) && daemon_runs && machine_runs && !stream->left;
+    if (passes)
+        stream->passed_ms = s->now_ms;
     if (passes || !daemon_runs)
         stream->daemon_heard_ms = s->now_ms;
     if (passes || !machine_runs)

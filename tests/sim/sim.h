@@ -261,6 +261,7 @@ void sim_hang_up(sim_machine *machine, bool told);
 void sim_set_link(sim_machine *machine, sim_link link);
 bool sim_stream_send(void *arg, const Topod__V1__JoinResponse *reply);
 void sim_stream_end(void *arg, const topo_error *error, bool refused);
+uint64_t sim_stream_heard_ms(void *arg);
 
 /* machine.c */
 void sim_launch(sim_machine *machine);

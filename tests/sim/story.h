@@ -25,7 +25,7 @@ static inline void begin(sim_config config, uint32_t launched) {
     config.devices = 1;
     config.tp = TOPO_MAX(config.tp, 1);
     config.daemons = TOPO_MAX(config.daemons, 1);
-    config.grace_ms = GRACE_S * SIM_SECOND;
+    config.grace_ms = config.grace_ms ? config.grace_ms : GRACE_S * SIM_SECOND;
     s = (sim){0};
     sim_init(&s, &config, 1);
     for (uint32_t i = 0; i < launched; i++) {

@@ -161,7 +161,40 @@ TEST(a_spare_is_no_newcomer_when_its_replica_gets_a_new_lease) {
     assert_ptr_equal(sim_running(&s, 1), attempt);
 }
 
+TEST(silence_that_a_dead_replica_has_yet_to_show_is_waited_for) {
+    begin((sim_config){.hosts = 3, .shared = true, .daemons = 2, .grace_ms = 20 * SIM_SECOND}, 0);
+    launch_through(0, 0), launch_through(1, 1), launch_through(1, 2);
+    pass(5);
+    const sim_attempt *attempt = sim_running(&s, 0);
+    sim_set_link(N(0), SIM_RESET);
+    sim_daemon_kill(&s.daemons[0]);
+    pass(SIM_LEASE_MS / SIM_SECOND + 1);
+    sim_daemon_start(&s.daemons[0]);
+    sim_set_link(N(1), SIM_SILENCED), sim_set_link(N(2), SIM_SILENCED);
+    pass(12);
+    sim_daemon_kill(&s.daemons[1]);
+    pass(20);
+    for (uint32_t i = 0; i < 3; i++)
+        sim_set_link(N(i), SIM_CONNECTED);
+    pass(GRACE_S);
+    assert_ptr_equal(sim_running(&s, 0), attempt);
+}
+
 /* ---- Hosts ---- */
+
+TEST(newcomers_that_are_cut_off_too_are_no_new_launch) {
+    begin((sim_config){.hosts = 1, .spares = 1}, 1);
+    const sim_attempt *attempt = sim_running(&s, 0);
+    sim_set_link(N(0), SIM_RESET);
+    pass(1);
+    sim_launch(N(1));
+    pass(1);
+    sim_set_link(N(1), SIM_SILENCED);
+    pass(20);
+    sim_set_link(N(0), SIM_CONNECTED), sim_set_link(N(1), SIM_CONNECTED);
+    pass(GRACE_S);
+    assert_ptr_equal(sim_running(&s, 0), attempt);
+}
 
 TEST(hosts_that_die_as_an_attempt_begins_are_not_taken_for_cut_off) {
     begin((sim_config){.hosts = 3}, 2);
@@ -240,6 +273,8 @@ int main(void) {
         STORY(the_last_claim_of_a_dead_replica_fails_no_attempt),
         STORY(a_host_that_left_an_earlier_attempt_has_not_left_this_one),
         STORY(a_spare_is_no_newcomer_when_its_replica_gets_a_new_lease),
+        STORY(silence_that_a_dead_replica_has_yet_to_show_is_waited_for),
+        STORY(newcomers_that_are_cut_off_too_are_no_new_launch),
         STORY(hosts_that_die_as_an_attempt_begins_are_not_taken_for_cut_off),
         STORY(a_launcher_that_freezes_while_cut_off_gains_no_time),
         STORY(a_spare_that_has_only_just_come_carries_a_run_on),

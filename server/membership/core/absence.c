@@ -23,10 +23,13 @@ static bool is_silent(const srv_world *world, const srv_slot *slot) {
 }
 
 /* However short the grace period, hosts that were shut out together need time to come back. Those
- * that seem to be here may have fallen silent since, which takes time to show. */
+ * that seem to be here may have fallen silent since, which takes time to show, and a lease more if
+ * their daemon dies meanwhile. */
 static uint64_t return_ms(const srv_members *members) {
-    uint64_t silence_ms = members->config.host_timeout_ms * 4 / 3;
-    return TOPO_MAX(members->config.grace_period_ms, TOPO_MAX(silence_ms, SRV_RETURN_MS));
+    const srv_members_config *config = &members->config;
+    uint64_t silence_ms =
+        config->host_timeout_ms * 4 / 3 + (config->shared_store ? config->lease_ms : 0);
+    return TOPO_MAX(config->grace_period_ms, TOPO_MAX(silence_ms, SRV_RETURN_MS));
 }
 
 static uint64_t reprieve_of(const srv_members *members, const srv_world *world) {

@@ -1,9 +1,13 @@
 #include "server/membership/core/launches.h"
 
+#include "server/membership/core/presence.h"
 #include "server/membership/core/reports.h"
 
 /* How far the clocks of two daemons may differ. */
 #define SKEW_MS 3000
+
+/* A daemon that can hear gets a heartbeat from each of its hosts within this. */
+#define HEARING_MS 4000
 
 /* ---- Claims ---- */
 
@@ -50,6 +54,8 @@ void srv_sort_claims(srv_members *members) {
     srv_findings *found = &members->found;
     bool in_progress = srv_run_in_progress(&found->run);
     bool independent = srv_is_independent(members);
+    found->hears =
+        srv_presence_has_heard(members, members->now.ms - TOPO_MIN(members->now.ms, HEARING_MS));
     uint64_t dead_ms = found->attended && !independent ? SRV_NEVER : last_sign_of_life(members);
     TOPO_LIST_FOREACH (link, &members->claims) {
         srv_claim *claim = SRV_CLAIM_AT(link);
@@ -103,7 +109,12 @@ bool srv_world_is_relaunched(srv_members *members, const srv_world *world) {
     bool seen_to_go = !absent && !world->detached && world->unattended_ms > members->forgiven_ms &&
                       world->unattended_ms > world->changed_ms;
     uint64_t since_ms = TOPO_MAX(world->unattended_ms, found->hearing_ms);
-    return seen_to_go || srv_has_expired(members, srv_wait_end(members, since_ms, SRV_RETURN_MS));
+    if (seen_to_go || !srv_has_expired(members, srv_wait_end(members, since_ms, SRV_RETURN_MS)))
+        return seen_to_go;
+    /* The newcomers may have been cut off as well, which would not have shown yet. */
+    if (!found->hears)
+        srv_has_come(members, members->now.ms + SRV_RETRY_MS);
+    return found->hears;
 }
 
 bool srv_world_has_relief(const srv_members *members, const srv_world *world) {

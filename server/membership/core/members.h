@@ -55,6 +55,8 @@ typedef struct {
     bool (*send)(void *stream, const Topod__V1__JoinResponse *reply);
     /* The last word about `stream`, whose session is gone. `error` is NULL if it had closed. */
     void (*end)(void *stream, const topo_error *error, bool refused);
+    /* When the last message came on `stream`, heartbeats included. */
+    uint64_t (*heard_ms)(void *stream);
     /* Writes records that last as long as this daemon's lease, whatever their versions.
      * Answer with srv_members_published. */
     bool (*publish)(void *user, const srv_record *records, size_t count);

@@ -93,6 +93,19 @@ void srv_presence_remove(srv_members *members, srv_session *session) {
     srv_presence_mark(members, session->page);
 }
 
+bool srv_presence_has_heard(const srv_members *members, uint64_t since_ms) {
+    for (size_t i = SRV_FIRST_SESSION_PAGE; i < members->presence.page_count; i++) {
+        for (uint32_t slot = 0; slot < SRV_PART_SLOTS; slot++) {
+            const srv_session *session = members->presence.pages[i]->sessions[slot];
+            if (session && !session->claim.left &&
+                (!session->claim.host->heartbeats ||
+                 members->config.effects->heard_ms(session->stream) >= since_ms))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* ---- Publishing ---- */
 
 /* When the probe is next to be written, or taken away. */

@@ -26,6 +26,9 @@ void srv_presence_fini(srv_presence *presence);
 TOPO_MUST_USE bool srv_presence_add(srv_members *members, srv_session *session);
 void srv_presence_remove(srv_members *members, srv_session *session);
 
+/* Whether any of this daemon's own hosts has spoken since then, or is judged by pings. */
+bool srv_presence_has_heard(const srv_members *members, uint64_t since_ms);
+
 /* What is on this page has changed. Fails for want of memory, if it is a new page. */
 bool srv_presence_mark(srv_members *members, size_t page);
 

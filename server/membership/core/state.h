@@ -191,6 +191,7 @@ typedef struct {
     /* An attempt that the store has lost would have shown itself by now. Until then no ranks are
      * dealt and no attempt starts, as that would end it. */
     bool listened;
+    bool hears;           /* a heartbeat has lately come to this daemon */
     uint64_t hearing_ms;  /* when the first came that still stands: since then, others could have */
     uint64_t rejoined_ms; /* when the first came that had been with a daemon before; or 0 */
     uint64_t deadline_ms; /* the next time at which a host is judged, or SRV_NEVER */

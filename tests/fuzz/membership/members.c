@@ -51,6 +51,11 @@ static bool keep(commit *kept, const srv_record *records, size_t count) {
     return true;
 }
 
+static uint64_t heard_ms(void *arg) {
+    (void)arg;
+    return rig.now.ms;
+}
+
 static bool publish(void *user, const srv_record *records, size_t count) {
     (void)user;
     return keep(&rig.presence, records, count);
@@ -161,7 +166,7 @@ static topo_job *make_job(uint8_t kind) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const srv_members_effects effects = {send_reply, end,  publish,  write_runs,
+    static const srv_members_effects effects = {send_reply, end,  heard_ms, publish,  write_runs,
                                                 assign,     NULL, announce, log_event};
     topo_job *job = make_job(size ? data[0] : 0);
     rig = (struct rig){.now = {1000, 1700000000000}};
