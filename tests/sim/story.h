@@ -20,9 +20,10 @@ static inline void pass(uint64_t seconds) {
     pass_ms(seconds * SIM_SECOND);
 }
 
-/* Applies a job with a rank for each host, and launches the first `launched` machines. */
+/* Applies a job, by default with a rank for each host, and launches the first `launched` machines.
+ */
 static inline void begin(sim_config config, uint32_t launched) {
-    config.devices = 1;
+    config.devices = TOPO_MAX(config.devices, 1);
     config.tp = TOPO_MAX(config.tp, 1);
     config.daemons = TOPO_MAX(config.daemons, 1);
     config.grace_ms = config.grace_ms ? config.grace_ms : GRACE_S * SIM_SECOND;

@@ -263,6 +263,20 @@ TEST(a_replica_that_is_given_up_during_a_launch_is_part_of_it) {
     assert_string_equal(working(), "1 2 3 4");
 }
 
+TEST(a_replica_that_has_ended_does_not_hand_on_one_that_shares_its_host) {
+    begin((sim_config){.hosts = 2, .spares = 1, .devices = 2, .independent = true}, 2);
+    sim_workers_fail(sim_workers_on(N(0)));
+    pass(6);
+    const char *id = status()->replicas[1]->id;
+    kill_host(0), kill_host(1);
+    pass(1);
+    sim_launch(N(2));
+    pass(GRACE_S + 15);
+    assert_string_equal(working(), "2");
+    const srv_run *second = status()->replicas[1];
+    assert_false(second->state == SRV_RUN(RUNNING) && strcmp(second->id, id) == 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORY(a_restored_job_waits_for_a_run_that_the_store_has_lost),
@@ -281,6 +295,7 @@ int main(void) {
         STORY(a_host_that_is_ready_for_a_restart_is_not_moved_on_to_the_next_run),
         STORY(spares_that_stood_by_and_new_ones_relieve_a_run_together),
         STORY(a_replica_that_is_given_up_during_a_launch_is_part_of_it),
+        STORY(a_replica_that_has_ended_does_not_hand_on_one_that_shares_its_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

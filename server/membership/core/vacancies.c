@@ -113,6 +113,20 @@ static void survey_refusals(survey *self) {
     topo_map_fini(&refusals);
 }
 
+/* An absent host stays while a replica of it is shown as running with nobody here. That may only be
+ * cut off, or else its run must end before a new launch has its ranks. */
+static void keep_unattended(survey *self) {
+    SRV_FOREACH_WORLD (world, self->members) {
+        if (world->record->run->state != SRV_RUN(RUNNING) || world->unattended_ms == SRV_NEVER ||
+            world->detached)
+            continue;
+        for (uint32_t i = 0; i < world->slot_count; i++) {
+            if (!world->slots[i].claim)
+                self->standings[world->slots[i].host] = KEEPS_RANKS;
+        }
+    }
+}
+
 static void list_suspects(survey *self, const srv_run_record *record) {
     for (size_t i = 0; i < record->n_set_aside + (record->suspect ? 1 : 0); i++) {
         char *name = i < record->n_set_aside ? record->set_aside[i] : record->run->failed_host;
@@ -240,6 +254,7 @@ srv_plan srv_plan_assignment(srv_members *members, topo_arena *arena) {
         }
         if (!members->found.ready)
             survey_refusals(&self);
+        keep_unattended(&self);
         plan.change = ask(&self, false);
         /* A host that may be bad is better than none. */
         if (!plan.change.assignment && self.suspects.count)
