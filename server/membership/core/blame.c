@@ -80,7 +80,7 @@ static void blame_slot(const srv_members *members, const srv_slot *slot, const c
     out->outcome = SRV_OUTCOME(HOST_LOST);
     if (slot->loss) {
         out->outcome = srv_is_leaving(slot->loss->last) ? SRV_OUTCOME(HOST_LEFT) : out->outcome;
-        out->unix_ms -= (int64_t)(members->now.ms - slot->loss->since_ms);
+        out->unix_ms = srv_unix_ms_at(members, slot->loss->since_ms);
     }
 }
 

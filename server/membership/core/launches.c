@@ -46,8 +46,7 @@ static uint64_t last_sign_of_life(const srv_members *members) {
 /* A claim is also seen late by a daemon that was away, or if its own had lost its lease. */
 static bool came_since(const srv_members *members, const srv_claim *claim, uint64_t since_ms) {
     return !claim->record->rejoined && claim->seen_ms >= since_ms &&
-           claim->record->join_unix_ms >=
-               members->now.unix_ms - (int64_t)(members->now.ms - since_ms) - SKEW_MS;
+           claim->record->join_unix_ms >= srv_unix_ms_at(members, since_ms) - SKEW_MS;
 }
 
 void srv_sort_claims(srv_members *members) {

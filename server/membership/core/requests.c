@@ -94,6 +94,9 @@ static bool check_host(const Topod__V1__Host *host, topo_error *error) {
 
 /* ---- Reports ---- */
 
+/* A time in a report may become an attempt's start, and later ones are counted on from that. */
+#define MAX_UNIX_MS (INT64_MAX / 2)
+
 srv_run srv_ticket_run(const srv_run *run) {
     srv_run part = TOPOD__V1__RUN__INIT;
     part.id = run->id;
@@ -118,7 +121,7 @@ static bool check_ticket(const srv_ticket *ticket, topo_error *error) {
                  check_address("", run->master_address, NULL) && run->n_ports <= MAX_PORTS &&
                  (uint64_t)run->restart_count + run->planned_restarts < run->attempt &&
                  run->attempt <= INT64_MAX / TOPO_MAX_RANKS && run->attempt_start_unix_ms >= 0 &&
-                 run->attempt_start_unix_ms <= INT64_MAX / 2 && ticket->host_count > 0 &&
+                 run->attempt_start_unix_ms <= MAX_UNIX_MS && ticket->host_count > 0 &&
                  ticket->host_count <= TOPO_MAX_RANKS && ticket->position <= ticket->host_count;
     return sound || topo_fail(error, TOPO_INVALID_ARGUMENT,
                               "report.ticket is not one that a daemon gave; repeat it as it came");
@@ -136,7 +139,7 @@ static bool check_report(const srv_report *report, topo_error *error) {
     if (report->replica >= TOPO_MAX_RANKS)
         return topo_fail(error, TOPO_INVALID_ARGUMENT, "report.replica is %u; no job has so many",
                          report->replica);
-    if (report->admitted_unix_ms > INT64_MAX / 2)
+    if (report->admitted_unix_ms > MAX_UNIX_MS)
         return topo_fail(
             error, TOPO_INVALID_ARGUMENT,
             "report.admitted_unix_ms is not a time that a daemon gave; repeat it as it came");

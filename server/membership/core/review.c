@@ -128,7 +128,7 @@ static bool read_reports(srv_members *members, srv_claim *claim) {
                                    ticket->position && srv_report_is_of_run(run, report);
         if (srv_report_is_ahead(members, world->ticket ? world->ticket->run : run, report)) {
             world->ticket = ticket;
-        } else if (world->detached && srv_ticket_is_of_attempt(world->record->run, ticket) &&
+        } else if (world->detached && srv_ticket_is_of_attempt(run, ticket) &&
                    ticket->position - 1 < world->slot_count) {
             world->slots[ticket->position - 1].claim = claim;
             world->slots[ticket->position - 1].report = report;

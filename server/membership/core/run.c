@@ -261,8 +261,7 @@ static bool record_done(draft *self) {
 
 /* The run ended when its hosts went, so those that have come since are of the next launch. */
 static void give_up(draft *self, Topod__V1__Outcome outcome, const char *cause) {
-    const srv_time now = self->members->now;
-    int64_t unix_ms = TOPO_MAX(now.unix_ms - (int64_t)(now.ms - self->world->unattended_ms),
+    int64_t unix_ms = TOPO_MAX(srv_unix_ms_at(self->members, self->world->unattended_ms),
                                self->run->attempt_start_unix_ms);
     if (self->run->state == SRV_RUN(RUNNING)) {
         end_attempt(self, &(srv_blame){.outcome = outcome, .cause = cause, .unix_ms = unix_ms});

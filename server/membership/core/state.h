@@ -279,6 +279,11 @@ static inline void srv_forgive(srv_members *members) {
     srv_stir(members);
 }
 
+/* The wall clock's time at `past_ms`. */
+static inline int64_t srv_unix_ms_at(const srv_members *members, uint64_t past_ms) {
+    return members->now.unix_ms - (int64_t)(members->now.ms - past_ms);
+}
+
 /* When a wait for hosts ends that began at `since_ms`, which may be SRV_NEVER. */
 static inline uint64_t srv_wait_end(const srv_members *members, uint64_t since_ms,
                                     uint64_t wait_ms) {
